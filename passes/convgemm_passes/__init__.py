@@ -1,0 +1,1 @@
+"""The compiler: passes that turn convolutions into scheduled kernels."""

@@ -1,0 +1,50 @@
+"""The module's target: completing IREE's description of it, and reading it."""
+
+import re
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from ..options import Options
+
+# What IREE writes for an architecture that is missing from its tables.
+_UNDESCRIBED_CUDA = '#hal.executable.target<"cuda", "cuda-nvptx-fb">'
+
+_HOPPER = """#hal.executable.target<"cuda", "cuda-nvptx-fb", {
+  iree_codegen.target_info = #iree_gpu.target<arch = "sm_90a", features = %s, wgp = <
+    compute = fp64|fp32|fp16|int64|int32|int16|int8, storage = b64|b32|b16|b8,
+    subgroup = shuffle|arithmetic, dot = dp4xi8toi32,
+    mma = [<NV_MMA_SYNC_F32_16x8x16_F16>, <NV_MMA_SYNC_F16_16x8x16_F16>,
+           <NV_MMA_SYNC_F32_16x8x16_BF16>, <NV_WMMA_F32_16x16x16_F16>, <NV_WMMA_F16_16x16x16_F16>],
+    subgroup_size_choices = [32], max_workgroup_sizes = [1024, 1024, 1024],
+    max_thread_count_per_workgroup = 1024, max_workgroup_memory_bytes = 232448,
+    max_workgroup_counts = [2147483647, 65535, 65535]>>}>"""
+
+# The first PTX version in which a kernel can build a tensor map, with strides in bytes.
+_HOPPER_PTX = 86
+
+
+def describe_targets(module: ir.Operation, options: Options) -> None:
+    """Fills in sm_90, without which IREE compiles nothing for it."""
+    if options.cuda_target not in ("sm_90", "sm_90a"):
+        return
+    features = re.sub(
+        r"(?<=\+ptx)\d+",
+        lambda version: str(max(int(version[0]), _HOPPER_PTX)),
+        options.cuda_features or f"+ptx{_HOPPER_PTX}",
+    )
+    hopper = _HOPPER % ir.StringAttr.get(features)
+    for op, name in _device_attributes(module):
+        text = str(op.attributes[name])  # HAL attributes have no Python accessors.
+        if _UNDESCRIBED_CUDA in text:
+            op.attributes[name] = ir.Attribute.parse(text.replace(_UNDESCRIBED_CUDA, hopper))
+
+
+def _device_attributes(module: ir.Operation) -> Iterator[tuple[ir.Operation, str]]:
+    if "hal.device.targets" in module.attributes:
+        yield module, "hal.device.targets"
+    for view in module.regions[0].blocks[0]:
+        op = view.operation
+        is_device = op.name == "util.global" and str(op.attributes["type"]) == "!hal.device"
+        if is_device and "initial_value" in op.attributes:
+            yield op, "initial_value"

@@ -1,0 +1,1 @@
+"""The kernel emitter: one main loop, one direct loop, one epilogue."""

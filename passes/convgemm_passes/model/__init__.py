@@ -1,0 +1,1 @@
+"""Plain data and arithmetic. Nothing here imports MLIR."""

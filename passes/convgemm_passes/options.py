@@ -1,0 +1,25 @@
+"""The command-line flags that the passes read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+# Name: (default, help). A bool default makes a switch, a string a flag with a value.
+FLAGS: dict[str, tuple[bool | str, str]] = {
+    "convgemm-strict": (False, "Fails on a convolution that convgemm would leave to IREE"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    strict: bool = False
+    cuda_target: str = ""
+    cuda_features: str = ""
+
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, str]) -> "Options":
+        """Reads a session's flags, ours and IREE's, spelled as IREE prints them."""
+        return cls(
+            strict=flags.get("convgemm-strict") == "true",
+            cuda_target=flags.get("iree-cuda-target", ""),
+            cuda_features=flags.get("iree-cuda-target-features", ""),
+        )
