@@ -32,7 +32,7 @@ def connect(host: _host.Host) -> str:
     """Prepares the shim for the compiler, and returns the name under which it is loaded."""
     shim = _shim()
     functions = (ctypes.c_void_p * len(host.functions))(*host.functions)
-    shim.convgemm_connect(ctypes.c_uint64(host.abi_hash), functions, _activate, _run_pass)
+    shim.convgemm_connect(ctypes.c_uint64(host.abi_hash), functions, *_CALLBACKS)
     for name, (default, text) in FLAGS.items():
         if isinstance(default, bool):
             shim.convgemm_add_switch(name.encode(), text.encode(), default)
@@ -66,7 +66,6 @@ def _shim() -> ctypes.CDLL:
 # The callbacks catch everything: ctypes answers an exception with an undefined result.
 
 
-@_ActivateCallback
 def _activate() -> bool:
     try:
         register_passes()
@@ -76,7 +75,6 @@ def _activate() -> bool:
     return True
 
 
-@_RunCallback
 def _run_pass(name: bytes, op: int, words: Any, count: int) -> bool:
     try:
         module = _host.borrow_operation(op)
@@ -90,3 +88,6 @@ def _run_pass(name: bytes, op: int, words: Any, count: int) -> bool:
     except BaseException:
         traceback.print_exc()
         return False
+
+
+_CALLBACKS = _ActivateCallback(_activate), _RunCallback(_run_pass)  # The shim points at these.

@@ -1,5 +1,6 @@
 """Finds functions that a 64-bit ELF library does not export."""
 
+import ctypes
 import mmap
 import struct
 from collections.abc import Sequence
@@ -20,6 +21,13 @@ class _Section(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + self.size
+
+
+def load_address(address: int) -> int:
+    """Where the library that holds `address` starts in this process."""
+    info = (ctypes.c_size_t * 4)()  # Dl_info, whose second member is dli_fbase.
+    ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
+    return int(info[1])
 
 
 def symbol_offsets(path: Path, names: Sequence[str]) -> list[int]:

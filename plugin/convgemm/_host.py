@@ -25,14 +25,16 @@ class Release:
 # By `iree.compiler.version.VERSION`, which names the nightly build that became the release.
 RELEASES = {"3.14.0rc20261115": Release("3.14.0", abi_hash=0x7D741BBCEF443127)}
 
-# In the order of host::Functions in native/host.h. Only the C functions are exported.
-SYMBOLS = (
+# Hidden, then exported: the order of host::Functions in native/host.h.
+HIDDEN_FUNCTIONS = (
     "_ZN4mlir13iree_compiler15PluginRegistrar14registerPluginESt10unique_ptrINS0_26AbstractPluginRegistrationESt14default_deleteIS3_EE",
     "_ZN4mlir12registerPassERKSt8functionIFSt10unique_ptrINS_4PassESt14default_deleteIS2_EEvEE",
     "_ZN4llvm2cl14OptionCategory16registerCategoryEv",
     "_ZN4mlir13iree_compiler13OptionsBinder3optIbbJN4llvm2cl4descENS4_3catEEEEvNS3_9StringRefERT0_DpT1_",
     "_ZN4mlir13iree_compiler13OptionsBinder3optINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEES8_JN4llvm2cl4descENSA_3catEEEEvNS9_9StringRefERT0_DpT1_",
     "_ZN4mlir13iree_compiler13OptionsBinder14printArgumentsB5cxx11Eb",
+)
+EXPORTED_FUNCTIONS = (
     "mlirCreateExternalPass",
     "mlirOpPassManagerAddOwnedPass",
     "mlirExternalPassSignalFailure",
@@ -54,7 +56,7 @@ class UnsupportedIreeError(RuntimeError):
 @dataclass(frozen=True)
 class Host:
     abi_hash: int
-    functions: tuple[int, ...]  # The addresses of SYMBOLS in this process.
+    functions: tuple[int, ...]  # Their addresses in this process.
 
 
 def find() -> Host:
@@ -62,14 +64,15 @@ def find() -> Host:
     known = release()
     path = library_path()
     try:
-        offsets = _elf.symbol_offsets(path, SYMBOLS)
+        offsets = _elf.symbol_offsets(path, HIDDEN_FUNCTIONS)
     except (OSError, LookupError) as error:
         raise UnsupportedIreeError(
             f"convgemm needs the stock wheel of IREE {known.name}: {error}"
         ) from None
-    exported = ctypes.CDLL(str(path))[SYMBOLS[-1]]
-    base = ctypes.c_size_t.from_buffer(exported).value - offsets[-1]
-    return Host(known.abi_hash, tuple(base + offset for offset in offsets))
+    library = ctypes.CDLL(str(path))
+    exported = [ctypes.c_size_t.from_buffer(library[name]).value for name in EXPORTED_FUNCTIONS]
+    base = _elf.load_address(exported[0])
+    return Host(known.abi_hash, (*(base + offset for offset in offsets), *exported))
 
 
 def release() -> Release:

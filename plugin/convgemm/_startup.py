@@ -30,7 +30,7 @@ def plugin_attached() -> Iterator[None]:
 
 
 def _refuse_in_python_api(message: str) -> None:
-    """Replaces IREE's "plugin is not registered" with the reason, where its API is as we know it."""
+    """Replaces IREE's "plugin is not registered" with the reason, where its API allows."""
 
     def checked(arguments: list[str]) -> list[str]:
         if _tools.asks_for_plugin(arguments):

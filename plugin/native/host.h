@@ -91,7 +91,7 @@ struct PluginInfo {
   bool (*registerWith)(void *registrar);
 };
 
-// The compiler's functions, in the order of SYMBOLS in convgemm/_host.py.
+// The compiler's functions, in the order in which convgemm/_host.py lists them.
 struct Functions {
   void (*registerPlugin)(void *registrar, std::unique_ptr<Registration>);
   void (*registerPass)(const std::function<std::unique_ptr<Pass>()> &);
