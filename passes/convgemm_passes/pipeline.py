@@ -1,8 +1,23 @@
 """The passes, in order."""
 
+from .frontends.repair import repair_input
+from .graph.emission import emit_kernels
+from .graph.fusion import fuse
+from .graph.layouts import assign_layouts
+from .graph.raising import raise_convolutions
+from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
 from .graph.targets import describe_targets
 from .runner import Pass
 
 PASSES = (
+    Pass("convgemm-repair-input", repair_input, "Mends what IREE misconverts", hook="input"),
     Pass("convgemm-describe-targets", describe_targets, "Describes the GPUs that IREE lacks"),
+    Pass("convgemm-raise", raise_convolutions, "Finds convolutions and absorbs their padding"),
+    Pass("convgemm-fuse", fuse, "Moves elementwise operations into epilogues"),
+    Pass("convgemm-assign-layouts", assign_layouts, "Keeps tensors channels-last between kernels"),
+    Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),
+    Pass("convgemm-tile", tile, "Chooses tiles and split-K by the cost model"),
+    Pass("convgemm-promote-shared", promote_shared, "Chooses the copies and the stages"),
+    Pass("convgemm-pad-shared", pad_shared, "Chooses padding and swizzles by the bank model"),
+    Pass("convgemm-emit-kernels", emit_kernels, "Writes the kernels and their dispatches"),
 )

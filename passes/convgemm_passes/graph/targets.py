@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
+from ..model.target import Target
 from ..options import Options
 
 # What IREE writes for an architecture that is missing from its tables.
@@ -48,3 +49,40 @@ def _device_attributes(module: ir.Operation) -> Iterator[tuple[ir.Operation, str
         is_device = op.name == "util.global" and str(op.attributes["type"]) == "!hal.device"
         if is_device and "initial_value" in op.attributes:
             yield op, "initial_value"
+
+
+class NoTarget(Exception):
+    """The module is not for exactly one GPU that convgemm can write kernels for."""
+
+
+def read_target(module: ir.Operation) -> Target:
+    """A module that names no device, as under `iree-opt`, gets the least that any GPU has."""
+    text = " ".join(str(op.attributes[name]) for op, name in _device_attributes(module))
+    backends = re.findall(r'#hal\.executable\.target<"([^"]*)"', text)
+    if not backends:
+        return Target()
+    if others := set(backends) - {"cuda", "rocm", "vulkan-spirv"}:
+        raise NoTarget(f"it is compiled for {min(others)}, and convgemm is for CUDA, HIP and Vulkan")
+    found = re.findall(r"#iree_gpu\.target<.*?max_workgroup_counts = \[.*?\]", text)
+    if len(found) < len(backends):
+        raise NoTarget("IREE has no description of its GPU")
+    targets = {_described(backend, x) for backend, x in zip(backends, found, strict=False)}
+    if len(targets) > 1:
+        raise NoTarget("it is compiled for several different GPUs at once")
+    return targets.pop()
+
+
+def _described(backend: str, description: str) -> Target:
+    def field(name: str) -> str:
+        found = re.search(rf'\b{name} = +["\[]?([\w|-]+)', description)
+        return found[1] if found else ""
+
+    return Target(
+        arch=field("arch"),
+        backend=backend,
+        shared_bytes=int(field("max_workgroup_memory_bytes")),
+        threads=min(int(field("max_thread_count_per_workgroup")), int(field("max_workgroup_sizes"))),
+        workgroups=int(field("max_workgroup_counts")),
+        subgroup=int(field("subgroup_size_choices")),
+        storage_bits=tuple(map(int, re.findall(r"\d+", field("storage")))),
+    )

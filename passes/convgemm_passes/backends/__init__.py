@@ -1,0 +1,15 @@
+"""Each back end supplies the main loop with its ways to copy, to multiply and to synchronise."""
+
+from collections.abc import Callable
+
+from ..kernels import direct
+from ..kernels.kernel import Kernel
+from ..model.schedule import Plan
+from . import hopper, portable
+
+# By family of schedules. Each takes a plan and the number of dynamic extents.
+EMITTERS: dict[str, Callable[[Plan, int], Kernel]] = {
+    "direct": direct.emit,
+    "fma": portable.emit,
+    "wgmma": hopper.emit,
+}

@@ -1,0 +1,68 @@
+"""Hopper: persistent workgroups in which one warpgroup copies and the others multiply."""
+
+import math
+
+from ...kernels import main_loop
+from ...kernels.builder import equal, less, natural
+from ...kernels.epilogue import Epilogue
+from ...kernels.kernel import Kernel
+from ...kernels.main_loop import Role
+from ...model.families import wgmma
+from ...model.families.wgmma import WARPGROUP
+from ...model.schedule import Plan
+from .copies import AsyncCopy, PlainCopy, TensorCopy
+from .mma import Wgmma
+from .ptx import ptx
+from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring
+
+
+def emit(plan: Plan, parameters: int) -> Kernel:
+    problem, units, warps = plan.kernel_problem, plan.target.chip.units, wgmma.consumer_warps(plan)
+    workgroups = min(plan.tiles, units) if isinstance(plan.tiles, int) else units
+    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, workgroups)
+    kernel.attributes.append("nvvm.minctasm = 1 : i32")
+    ring = Ring(kernel, plan)
+    copies = [_copy(ring, side) for side in (0, 1)]
+    length = problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
+    epilogue = Epilogue(kernel, problem, problem.n[-1], length)
+    engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
+    scratch = kernel.bind_scratch((2 * workgroups + 1) * MAP_BYTES) if engines else None
+
+    # The shuffle tells the assembler that a warp's threads all take the same branches.
+    shuffle = "shfl.sync.idx.b32 $0, $1, 0, 31, -1;"
+    warp = natural(ptx(kernel, shuffle, kernel.thread // 32, results=["i32"])[0], 4 + warps)
+    with kernel.when(equal(kernel.thread, 0)):
+        ring.initialise(sum(copy.arrivals for copy in copies))
+    kernel.effect("nvvm.barrier")  # As inline PTX, LLVM would copy it into both branches.
+
+    # The three warpgroups share 504 registers a thread.
+    producer_registers = 40 if len(engines) == 2 else 136
+    with kernel.when(less(warp, 4)):
+        if warps == 8:
+            ptx(kernel, f"setmaxnreg.dec.sync.aligned.u32 {producer_registers};")
+        for i, copy in enumerate(engines):
+            assert scratch
+            copy.locate_map(scratch)
+            issuer = equal(kernel.thread, 32 * i)
+            with kernel.when(equal(warp, i)):
+                copy.build_map()
+                if len(engines) == 2:  # Each has a warp to itself.
+                    with kernel.when(issuer):
+                        main_loop.run(kernel, plan, Role(ProducerSync(ring), [copy]))
+            copy.issuer = issuer
+        if len(engines) < 2:
+            main_loop.run(kernel, plan, Role(ProducerSync(ring), copies))
+    with kernel.when(less(3, warp)):
+        if warps == 8:
+            ptx(kernel, f"setmaxnreg.inc.sync.aligned.u32 {(504 - producer_registers) // 2};")
+        consumer = natural(warp - kernel.constant(4), warps)
+        team = consumer // (4 * plan.schedule.workers[0])
+        sync = ConsumerSync(ring, team, not any(isinstance(copy, AsyncCopy) for copy in copies))
+        main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, epilogue, consumer), team=team))
+    return kernel
+
+
+def _copy(ring: Ring, side: int) -> TensorCopy | AsyncCopy | PlainCopy:
+    if ring.plan.schedule.copies[side] == "tma":
+        return TensorCopy(ring, side)
+    return (AsyncCopy if wgmma.is_asynchronous(ring.plan, side) else PlainCopy)(ring, side)

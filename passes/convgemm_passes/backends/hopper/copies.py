@@ -1,0 +1,140 @@
+"""Three ways to fill a stage: TMA, cp.async, and plain loads and stores."""
+
+import math
+from collections import ChainMap
+from collections.abc import Callable
+
+from ...kernels import vectors
+from ...kernels.builder import Flag, Index, Value, all_of, equal, select
+from ...kernels.gather import Chunk, Step, chunks, load_chunks
+from ...kernels.tensor import Tensor, coordinate
+from ...model.families import wgmma
+from ...model.families.wgmma import WARPGROUP
+from ...model.types import BYTES
+from .ptx import address, arrive, fence_for_async_reads, ptx, registers
+from .ring import MAP_BYTES, Ring
+
+# A first coordinate at which a whole box lies outside the tensor, and so reads as zeros.
+_NOWHERE = -256
+
+
+class _Copy:
+    arrivals = WARPGROUP  # at the stage's full barrier
+
+    def __init__(self, ring: Ring, side: int) -> None:
+        self._ring, self._side, self._kernel, plan = ring, side, ring.kernel, ring.plan
+        self._tile, self._gather = wgmma.shared_tile(plan, side), wgmma.gather(plan, side)
+        self._access = plan.problem.factors[side]
+        self._width = BYTES[self._access.dtype]
+        along = plan.tilings[(side, 2)[self._gather.load_axis]].dims[-1]
+        self._tensor = Tensor(self._kernel, self._access, along, self._gather.vector)
+        self._base = address(self._kernel, self._tensor.memref, "i64")
+        self._thread = self._kernel.thread % WARPGROUP
+
+    def _destination(self, stage: Index, chunk: Chunk) -> Index:
+        offset = self._tile.offset(chunk.line, chunk.position * self._width)
+        return self._ring.tile(stage, self._side) + offset  # type: ignore[no-any-return]
+
+
+class PlainCopy(_Copy):
+    def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
+        kernel = self._kernel
+        loaded = load_chunks(self._tensor, self._gather, self._thread, self._side, step)
+
+        def complete() -> None:
+            for chunk, value in loaded:
+                words = vectors.elements(vectors.bitcast(value, "vector<4xi32>"))
+                text = f"st.shared.v4.b32 [$0], {registers(1, 4)};"
+                ptx(kernel, text, self._destination(stage, chunk), *words, when=chunk.present)
+            fence_for_async_reads(kernel)
+            arrive(kernel, self._ring.full(stage))
+
+        return complete
+
+
+class AsyncCopy(_Copy):
+    def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
+        kernel, size = self._kernel, self._gather.vector * self._width
+        text = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
+        for _, chunk in chunks(self._gather, self._thread, self._side, step):
+            for i, points in enumerate(chunk.loads):
+                offset, valid = self._tensor.locate(points)
+                source = self._base + kernel.cast("extui", select(valid, offset, 0), "i64") * size
+                destination = self._destination(stage, chunk) + i * size
+                ptx(kernel, text, destination, source, select(valid, size, 0), when=chunk.present)
+        ptx(kernel, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", self._ring.full(stage))
+        return lambda: None
+
+
+class TensorCopy(_Copy):
+    """The runtime cannot pass a tensor map, so each workgroup builds its own in scratch memory."""
+
+    arrivals = 1
+
+    def __init__(self, ring: Ring, side: int) -> None:
+        super().__init__(ring, side)
+        self._axes = wgmma.map_of(ring.plan, side) or []
+        self._map: Index = 0
+        self.issuer: Flag = True  # which of the threads that run this copy issues it
+
+    def locate_map(self, scratch: Value) -> None:
+        kernel = self._kernel
+        first = (address(kernel, scratch, "i64") + (MAP_BYTES - 1)) // MAP_BYTES * MAP_BYTES
+        self._map = first + kernel.widened((kernel.workgroup * 2 + self._side) * MAP_BYTES, "i64")
+
+    def build_map(self) -> None:
+        """Run by one whole warp, whose threads may then issue the copy."""
+        kernel, lane = self._kernel, self._kernel.thread % 32
+        draft = self._ring.drafts + self._side * MAP_BYTES
+
+        def put(field: str, operands: object, *arguments: Index, bits: int = 32) -> None:
+            text = f"tensormap.replace.tile.{field}.shared::cta.b1024.b{bits} [$0], {operands};"
+            ptx(kernel, text, draft, *arguments)
+
+        ptx(kernel, "st.shared.b32 [$0], 0; bar.warp.sync -1;", draft + lane * 4)
+        with kernel.when(equal(lane, 0)):
+            put("global_address", "$1", self._base, bits=64)
+            put("rank", len(self._axes) - 1)
+            put("elemtype", self._width - 1)  # u8 or u16: the engine only moves bits
+            put("swizzle_mode", int(math.log2(self._tile.padding.swizzle // 16)))
+            for i, axis in enumerate(self._axes):
+                put("global_dim", f"{i}, $1", kernel.size(axis.extent))
+                put("box_dim", f"{i}, {axis.side * axis.step}")
+                put("element_stride", f"{i}, {axis.step}")
+                if i:
+                    stride = kernel.size(axis.stride * self._width, dtype="i64")
+                    put("global_stride", f"{i - 1}, $1", kernel.value(stride, "i64"), bits=64)
+        ptx(
+            kernel,
+            "bar.warp.sync -1; tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic"
+            f".release.gpu.sync.aligned [$0], [$1], {MAP_BYTES}; "
+            f"fence.proxy.tensormap::generic.acquire.gpu [$0], {MAP_BYTES};",
+            self._map,
+            draft,
+        )
+
+    def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
+        kernel, barrier = self._kernel, self._ring.full(stage)
+        outer, inner = (step.rows[self._side], step.k)[:: 1 if self._gather.store_axis else -1]
+        across, down = inner.tiling, outer.tiling
+        size = across.size * down.per_tile * down.box_volume * self._width
+        copy = (
+            f"cp.async.bulk.tensor.{len(self._axes)}d.shared::cluster.global"
+            f".mbarrier::complete_tx::bytes [$0], [$2, {registers(3, len(self._axes))}], [$1];"
+        )
+        with kernel.when(self.issuer):
+            ptx(kernel, f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {size};", barrier)
+            for i in range(across.per_tile):
+                for j in range(down.per_tile):
+                    points = (step.batch, outer.corner(j), inner.corner(i))
+                    at = ChainMap(*(dict(point.values) for point in points))
+                    first, *others = (
+                        sum(coordinate(kernel, x, at) * kernel.size(w) for x, w in axis.parts)
+                        for axis in self._axes
+                    )
+                    first = select(all_of(*(point.valid for point in points)), first, _NOWHERE)
+                    lines = i * self._tile.lines + j * down.box_volume
+                    offset = lines * self._tile.padding.swizzle
+                    destination = self._ring.tile(stage, self._side) + offset
+                    ptx(kernel, copy, destination, barrier, self._map, first, *others)
+        return lambda: None

@@ -1,0 +1,72 @@
+"""Inline PTX, and the few instructions that several parts of the back end use."""
+
+from collections.abc import Sequence
+
+from ...kernels.builder import Builder, Flag, Index, Value, join, natural
+
+_LETTERS = {"i1": "b", "i32": "r", "i64": "l", "f32": "f"}
+
+
+def ptx(
+    b: Builder,
+    text: str,
+    *arguments: Index,
+    results: Sequence[str] = (),
+    update: Sequence[Value] = (),
+    when: Flag = True,
+) -> list[Value]:
+    """`$0`, `$1`, ... are the `results` or the values to `update`, and then the arguments."""
+    if when is False:
+        return []
+    types = [*results, *(x.type for x in update)]
+    inputs = [b.value(x) for x in arguments]
+    if when is not True:
+        text, inputs = f"@${len(types) + len(inputs)} {text}", [*inputs, when]
+    constraints = [f"={_LETTERS[t]}" for t in types] + [_LETTERS[x.type] for x in inputs]
+    constraints += [*map(str, range(len(update))), "~{memory}"]
+    inputs += update
+    call = (
+        f'llvm.inline_asm has_side_effects "{text}", "{",".join(constraints)}" '
+        f"{join(inputs)} : ({join(x.type for x in inputs)}) -> "
+    )
+    if not types:
+        b.effect(call + "()")
+        return []
+    if len(types) == 1:
+        return [b.impure(call + types[0], types[0])]
+    struct = f"!llvm.struct<({join(types)})>"
+    packed = b.impure(call + struct, struct)
+    return [b.impure(f"llvm.extractvalue {packed}[{i}] : {struct}", t) for i, t in enumerate(types)]
+
+
+def registers(first: int, count: int) -> str:
+    return "{" + join(f"${i}" for i in range(first, first + count)) + "}"
+
+
+def address(b: Builder, memref: Value, dtype: str) -> Value:
+    text = f"memref.extract_aligned_pointer_as_index {memref} : {memref.type} -> index"
+    return b.cast("index_castui", b.pure(text, "index", memref), dtype)
+
+
+def lane_id(b: Builder) -> Index:
+    """Read anew, so that nothing derived from it is kept in registers across the main loop."""
+    return natural(ptx(b, "mov.u32 $0, %laneid;", results=["i32"])[0], 32)
+
+
+def wait(b: Builder, barrier: Index, parity: Index) -> None:
+    ptx(
+        b,
+        "{ .reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+        "@!done bra AGAIN; }",
+        barrier,
+        parity,
+    )
+
+
+def arrive(b: Builder, barrier: Index, when: Flag = True) -> None:
+    ptx(b, "mbarrier.arrive.shared::cta.b64 _, [$0];", barrier, when=when)
+
+
+def fence_for_async_reads(b: Builder) -> None:
+    """Makes ordinary writes to shared memory visible to wgmma and TMA."""
+    ptx(b, "fence.proxy.async.shared::cta;")

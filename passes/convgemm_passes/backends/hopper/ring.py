@@ -1,0 +1,84 @@
+"""The ring of stages in shared memory, and the barriers that hand a stage back and forth."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...kernels.builder import Flag, Index, all_of, equal
+from ...kernels.kernel import Kernel
+from ...kernels.main_loop import Sync
+from ...model.families import wgmma
+from ...model.families.wgmma import CONTROL_BYTES, RING_ALIGNMENT
+from ...model.schedule import Plan
+from .ptx import address, arrive, fence_for_async_reads, ptx, wait
+
+MAP_BYTES = 128
+
+
+class Ring:
+    def __init__(self, kernel: Kernel, plan: Plan) -> None:
+        self.kernel, self.plan, stages = kernel, plan, plan.schedule.stages
+        self._slots = wgmma.slot_bytes(plan, 0), wgmma.slot_bytes(plan, 1)
+        start = self._allocate(stages * sum(self._slots) + RING_ALIGNMENT, 16)
+        self._start = (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT
+        self.drafts = self._allocate(CONTROL_BYTES, MAP_BYTES)
+        self._barriers = self.drafts + 2 * MAP_BYTES
+        staging = wgmma.staging_tile(plan).bytes * wgmma.consumer_warps(plan)
+        self.staging = self._allocate(staging, 16)
+
+    def tile(self, stage: Index, side: int) -> Index:
+        return self._start + stage * sum(self._slots) + side * self._slots[0]
+
+    def full(self, stage: Index) -> Index:
+        return self._barriers + stage * 16
+
+    def empty(self, stage: Index) -> Index:
+        return self.full(stage) + 8
+
+    def turn(self, team: Index) -> Index:
+        return self.full(self.plan.schedule.stages) + team * 8
+
+    def initialise(self, producer_arrivals: int) -> None:
+        warps = 4 * self.plan.schedule.workers[0]
+        counts = [(self.turn(team), warps) for team in range(2)]
+        for stage in range(self.plan.schedule.stages):
+            counts += [(self.full(stage), producer_arrivals), (self.empty(stage), warps)]
+        for barrier, count in counts:
+            ptx(self.kernel, f"mbarrier.init.shared::cta.b64 [$0], {count};", barrier)
+        fence_for_async_reads(self.kernel)
+
+    def _allocate(self, size: int, alignment: int) -> Index:
+        return address(self.kernel, self.kernel.allocate_shared(f"{size}xi8", alignment), "i32")
+
+
+class ProducerSync(Sync):
+    """Each copy signals the stage's full barrier in its own way."""
+
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+
+    def before_write(self, stage: Index, lap: Index) -> None:
+        wait(self._ring.kernel, self._ring.empty(stage), lap ^ 1)
+
+
+class ConsumerSync(Sync):
+    def __init__(self, ring: Ring, team: Index, fenced: bool) -> None:
+        self._ring, self._kernel, self._team, self._fenced = ring, ring.kernel, team, fenced
+        self._leader = equal(ring.kernel.thread % 32, 0)
+
+    @contextmanager
+    def turn(self, number: Index) -> Iterator[None]:
+        """One team multiplies while the other drains. A parity cannot tell laps further apart."""
+        alone = self._ring.plan.schedule.teams == 1
+        if not alone:
+            wait(self._kernel, self._ring.turn(self._team), (number + self._team + 1) % 2)
+        yield
+        if not alone:
+            arrive(self._kernel, self._ring.turn(self._team ^ 1), self._leader)
+
+    def before_read(self, stage: Index, lap: Index) -> None:
+        wait(self._kernel, self._ring.full(stage), lap)
+        if not self._fenced:
+            fence_for_async_reads(self._kernel)
+
+    def after_read(self, stage: Index, happened: Flag) -> None:
+        arrive(self._kernel, self._ring.empty(stage), all_of(self._leader, happened))

@@ -1,0 +1,206 @@
+"""Absorbs what front ends write around a convolution's factors.
+
+Transposes and reshapes become layouts; pads, crops and inserted zeros become windows; a
+reversed filter becomes a flag. Whatever else uses those values keeps them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from iree.compiler import ir
+
+from ..model import layouts
+from ..model.conv import Conv, Layout, Role, Window
+from ..model.size import Size
+from . import edit
+from .match import TYPICAL_EXTENT, Factor, Match
+from .structured import Structured
+
+# A factor one operation further back: its tensor, its layout, and the convolution that reads it.
+Source = tuple[ir.Value, Layout, Conv]
+
+
+def absorb(match: Match) -> None:
+    _Absorber(match, match.image, "image").run()
+    _Absorber(match, match.filter, "filter").run()
+
+
+def through_reshape(
+    op: ir.Operation, layout: Layout, extent: Callable[[str], Size], forwards: bool = False
+) -> Layout | None:
+    """The layout of a reshape's operand given its result's, or `forwards` the other way round."""
+    other = op.result if forwards else op.operands[0]
+    if op.name == "tensor.cast":
+        return layout if edit.is_tensor(other) else None
+    if op.name not in ("tensor.expand_shape", "tensor.collapse_shape"):
+        return None
+    if (op.name == "tensor.collapse_shape") == forwards:
+        return layouts.merged(layout, edit.reassociation(op))
+    return layouts.divided(layout, edit.reassociation(op), edit.shape(other), extent)
+
+
+class _Absorber:
+    def __init__(self, match: Match, factor: Factor, role: Role) -> None:
+        self._match, self._factor, self._role = match, factor, role
+        self._padded: set[str] = set()  # windows that may read past their image
+
+    def run(self) -> None:
+        match, factor = self._match, self._factor
+        source: Source | None = (factor.value, factor.layout, match.conv)
+        while source:
+            value, layout, conv = source
+            # Later passes permute whole axes, so windows and channels must not share one.
+            if all(len(conv.letters((axis.replace("g", ""),), self._role)) < 2 for axis in layout):
+                factor.value, factor.layout, match.conv = source
+            op = edit.producer(value)
+            source = op and self._step(op, layout, conv)
+
+    def _step(self, op: ir.Operation, layout: Layout, conv: Conv) -> Source | None:
+        if view := Structured.of(op):
+            return self._through_copy(view, layout, conv)
+        if reshaped := through_reshape(op, layout, lambda axis: conv.extent(axis, self._role)):
+            return op.operands[0], reshaped, conv
+        if self._role != "image" or not op.operands or not edit.is_tensor(op.operands[0]):
+            return None
+        rank = len(layout)
+        if len(edit.shape(op.operands[0])) != rank or 0 in edit.shape(op.operands[0]):
+            return None
+        if op.name == "tensor.pad" and self._is_zero(list(op.regions[0].blocks[0])[-1].operands[0]):
+            low, high = edit.mixed(op, "static_low", 1), edit.mixed(op, "static_high", 2)
+            changed = [not _is(a, 0) or not _is(b, 0) for a, b in zip(low, high, strict=True)]
+            return self._rewindowed(op, layout, conv, changed, low, [1] * rank, _embedded)
+        if op.name == "tensor.insert_slice" and self._is_zero(op.operands[1]):
+            return self._through_slice(op, layout, conv, 2, _embedded)
+        if op.name == "tensor.extract_slice":
+            return self._through_slice(op, layout, conv, 1, _cropped)
+        return None
+
+    def _through_slice(
+        self,
+        op: ir.Operation,
+        layout: Layout,
+        conv: Conv,
+        segment: int,
+        change: Callable[[Window, Size, int], Window | None],
+    ) -> Source | None:
+        offsets = edit.mixed(op, "static_offsets", segment)
+        strides = edit.mixed(op, "static_strides", segment + 2)
+        if not all(isinstance(stride, int) and stride > 0 for stride in strides):
+            return None
+        changed = [
+            not _is(offsets[i], 0) or strides[i] != 1 or not self._same_extent(op, i)
+            for i in range(len(layout))
+        ]
+        steps = [stride for stride in strides if isinstance(stride, int)]
+        return self._rewindowed(op, layout, conv, changed, offsets, steps, change)
+
+    def _same_extent(self, op: ir.Operation, axis: int) -> bool:
+        """Whether a slice is known to span an axis."""
+        inserts = op.name == "tensor.insert_slice"
+        size = edit.mixed(op, "static_sizes", 2 + inserts)[axis]
+        whole = op.operands[int(inserts)]
+        return _origin(size) == _origin(edit.extent(op, whole, axis))
+
+    def _rewindowed(
+        self,
+        op: ir.Operation,
+        layout: Layout,
+        conv: Conv,
+        changed: list[bool],
+        offsets: list[int | ir.Value],
+        strides: list[int],
+        change: Callable[[Window, Size, int], Window | None],
+    ) -> Source | None:
+        windows, parameters, touched = list(conv.windows), self._match.parameters, set()
+        for axis in (i for i, flag in enumerate(changed) if flag):
+            letter = conv.letters((layout[axis],), "image") or layout[axis]
+            if len(letter) != 1 or not letter.isdigit() or (change is _cropped and letter in self._padded):
+                return None
+            window = change(windows[int(letter)], parameters.size(offsets[axis], 1), strides[axis])
+            if window is None:
+                return None
+            size = parameters.size(edit.extent(op, op.operands[0], axis), TYPICAL_EXTENT)
+            windows[int(letter)] = replace(window, size=size)
+            touched.add(letter)
+        if change is _embedded:
+            self._padded |= touched
+        return op.operands[0], layout, replace(conv, windows=tuple(windows))
+
+    def _through_copy(self, view: Structured, layout: Layout, conv: Conv) -> Source | None:
+        """Through a transpose or, for a filter, a gather that reverses axes."""
+        result_loops = view.plain_loops(-1)
+        if len(view.op.results) != 1 or result_loops is None or set(result_loops) != set(range(view.loops)):
+            return None
+        letters = dict(zip(result_loops, layout, strict=True))
+        arguments, windows = list(view.body.arguments)[:-1], list(conv.windows)
+        if view.yielded in arguments:
+            operand = arguments.index(view.yielded)
+            source, loops = view.op.operands[operand], view.plain_loops(operand)
+        elif extract := edit.producer(view.yielded, "tensor.extract"):
+            source, *indices = extract.operands
+            loops = []
+            for index, size in zip(indices, edit.shape(source), strict=True):
+                loop, backwards = _loop_of(index, size)
+                if loop is None or conv.extent(letters[loop], self._role) != size:
+                    return None
+                loops.append(loop)
+                for letter in conv.letters((letters[loop],), self._role) if backwards else "":
+                    if self._role != "filter" or not letter.isdigit():
+                        return None
+                    window = windows[int(letter)]
+                    windows[int(letter)] = replace(window, flipped=not window.flipped)
+        else:
+            return None
+        if not edit.is_tensor(source) or loops is None or len(loops) != len(layout) or set(loops) != letters.keys():
+            return None
+        return source, tuple(letters[loop] for loop in loops), replace(conv, windows=tuple(windows))
+
+    def _is_zero(self, value: ir.Value) -> bool:
+        """Whether a scalar or a whole tensor adds nothing to the sum."""
+        point, number = self._factor.zero_point, edit.number(value)
+        if point is None:
+            return number == 0
+        if number is not None:
+            return edit.number(point) == (number % 256 if self._factor.dtype == "u8" else number)
+        widened = edit.producer(point, "arith.extui" if self._factor.dtype == "u8" else "arith.extsi")
+        return widened is not None and widened.operands[0] == value
+
+
+def _embedded(window: Window, offset: Size, stride: int) -> Window | None:
+    """The window over a tensor that was placed in zeros."""
+    pad, spacing = window.pad + offset * window.spacing, window.spacing * stride
+    static = isinstance(pad, int) and isinstance(window.taps, int)
+    if (spacing > 1 and not static) or (not isinstance(pad, int) and pad not in (offset, window.pad)):
+        return None
+    return replace(window, pad=pad, spacing=spacing)
+
+
+def _cropped(window: Window, offset: Size, step: int) -> Window | None:
+    """The window over a tensor that a slice was taken from."""
+    if not isinstance(offset, int) or not isinstance(window.pad, int):
+        return None
+    pad = window.pad * step - offset
+    return replace(window, pad=pad, stride=window.stride * step, dilation=window.dilation * step)
+
+
+def _loop_of(index: ir.Value, size: int | None) -> tuple[int | None, bool]:
+    """The loop that an index follows along an axis of `size`, and whether backwards."""
+    difference = edit.producer(index, "arith.subi")
+    if difference and size and edit.number(difference.operands[0]) == size - 1:
+        index = difference.operands[1]
+    elif difference:
+        return None, False
+    loop = edit.producer(index, "linalg.index")
+    return loop and ir.IntegerAttr(loop.attributes["dim"]).value, difference is not None
+
+
+def _is(index: int | ir.Value, number: int) -> bool:
+    return isinstance(index, int) and index == number
+
+
+def _origin(size: int | ir.Value) -> object:
+    """Equal for two sizes that are the same axis of the same tensor."""
+    if isinstance(size, int):
+        return str(size)
+    dim = edit.producer(size, "tensor.dim")
+    return (dim.operands[0], edit.number(dim.operands[1])) if dim else (size, None)

@@ -1,0 +1,110 @@
+"""`convgemm.conv`, the unregistered operation that carries a convolution between passes.
+
+Its operands are the image, the filter, the epilogue's tensors and the dynamic extents. Its region
+is the epilogue. Each pass adds what it decides to its attributes.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from iree.compiler import ir
+
+from ..diagnostics import CompileError
+from ..kernels.builder import Builder, join
+from ..model.conv import Conv, Operand
+from ..model.implicit_gemm import Problem
+from ..model.program import Program, Step
+from ..model.size import Size, evaluate
+from ..model.types import stored
+from . import edit
+from .attributes import decode, encode
+
+NAME = "convgemm.conv"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ConvOp:
+    problem: Problem
+    tensors: tuple[ir.Value, ...]
+    parameters: tuple[ir.Value, ...]
+
+    @classmethod
+    def read(cls, op: ir.Operation) -> "ConvOp":
+        image, filter_, *extras = attribute(op, "operands", tuple[Operand, ...])
+        conv, result = attribute(op, "conv", Conv), attribute(op, "result", Operand)
+        problem = Problem(conv, image, filter_, result, tuple(extras), _read_program(op))
+        operands, count = tuple(op.operands), 2 + len(extras)
+        return cls(problem, operands[:count], operands[count:])
+
+    @property
+    def result_shape(self) -> list[Size]:
+        return [self.problem.conv.extent(axis, "result") for axis in self.problem.result.layout]
+
+    def create(self, before: ir.Operation, location: ir.Location) -> ir.Value:
+        problem, operands = self.problem, (*self.tensors, *self.parameters)
+        before.context.allow_unregistered_dialects = True
+        result = edit.tensor_type(self.result_shape, stored(problem.result.dtype))
+        op = edit.build(
+            before,
+            f'%y = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
+            f"({{{_program_text(problem.epilogue)}}}) {{conv = {encode(problem.conv)}, "
+            f"operands = {encode((problem.image, problem.filter, *problem.extras))}, "
+            f"result = {encode(problem.result)}}} : ({join(x.type for x in operands)}) -> {result}",
+            *operands,
+        )
+        op.location = location
+        return op.result
+
+    def size(self, before: ir.Operation, size: Size) -> ir.Value:
+        """Computes a size on the host."""
+        b = Builder()
+        result = b.value(evaluate(size, lambda x: b.argument("index", f"%{x.index}")), "index")
+        text = f"{b.text}\n%r = arith.maxui {result}, {result} : index"
+        return edit.build(before, text, *self.parameters).result
+
+
+def attribute(op: ir.Operation, name: str, kind: type[T], source: str = "convgemm-raise") -> T:
+    if name not in op.attributes:
+        raise CompileError(op.location, f"this convolution has no {name}: run {source} first")
+    try:
+        return decode(kind, op.attributes[name])
+    except (ValueError, TypeError) as error:
+        raise CompileError(op.location, f"cannot read this convolution's {name}: {error}") from None
+
+
+def set_attribute(op: ir.Operation, name: str, value: object) -> None:
+    op.attributes[name] = ir.Attribute.parse(encode(value))
+
+
+def step_of(op: ir.Operation, operands: Sequence[int]) -> Step:
+    """A scalar operation as a program's step, without fast-math flags: they would lose NaNs."""
+    names = [name for name in op.attributes if name in _MEANINGFUL]
+    attributes = join(f"{name} = {op.attributes[name]}" for name in names)
+    return Step(op.name, tuple(operands), edit.element_type(op.result), attributes)
+
+
+_MEANINGFUL = ("value", "predicate", "roundingmode")
+
+
+def _read_program(op: ir.Operation) -> Program:
+    block = op.regions[0].blocks[0]
+    *body, terminator = (x.operation for x in block)
+    values = itertools.chain(block.arguments, (x.result for x in body))
+    numbers = {value: i for i, value in enumerate(values)}
+    steps = tuple(step_of(x, [numbers[value] for value in x.operands]) for x in body)
+    return Program(tuple(str(x.type) for x in block.arguments), steps, numbers[terminator.operands[0]])
+
+
+def _program_text(program: Program) -> str:
+    types = [*program.inputs, *(step.dtype for step in program.steps)]
+    lines = [f"^bb0({join(f'%v{i}: {dtype}' for i, dtype in enumerate(program.inputs))}):"]
+    for i, step in enumerate(program.steps, len(program.inputs)):
+        lines.append(
+            f'%v{i} = "{step.op}"({join(f"%v{j}" for j in step.operands)}) {{{step.attributes}}} '
+            f": ({join(types[j] for j in step.operands)}) -> {step.dtype}"
+        )
+    lines.append(f'"convgemm.yield"(%v{program.result}) : ({types[program.result]}) -> ()')
+    return "\n".join(lines)

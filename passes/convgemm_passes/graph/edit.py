@@ -1,0 +1,154 @@
+"""Reading and changing a module's IR."""
+
+from collections.abc import Iterable, Sequence
+
+from iree.compiler import ir
+
+DYNAMIC = -(1 << 63)
+
+
+def operations(module: ir.Operation, prefix: str) -> list[ir.Operation]:
+    """The host program's operations whose names start with `prefix`, in order."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if op.name.startswith(prefix):
+            found.append(op.operation)
+        skip = op.name.startswith(("linalg.", "hal.executable", "flow.", "stream.", "convgemm."))
+        return ir.WalkResult.SKIP if skip else ir.WalkResult.ADVANCE
+
+    module.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def producer(value: ir.Value, *names: str) -> ir.Operation | None:
+    """The operation that defines a value, if there is one and it has one of `names` (if given)."""
+    owner = value.owner
+    if isinstance(owner, ir.Block):
+        return None
+    return owner.operation if not names or owner.operation.name in names else None
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    return list(dict.fromkeys(use.owner.operation for use in value.uses))
+
+
+def is_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def shape(value: ir.Value) -> list[int | None]:
+    return [None if n == DYNAMIC else n for n in ir.RankedTensorType(value.type).shape]
+
+
+def element_type(value: ir.Value) -> str:
+    return str(ir.RankedTensorType(value.type).element_type if is_tensor(value) else value.type)
+
+
+def tensor_type(sizes: Iterable[object], dtype: str) -> str:
+    return f"tensor<{''.join(f'{n}x' if isinstance(n, int) else '?x' for n in sizes)}{dtype}>"
+
+
+def splat(value: ir.Value) -> ir.Attribute | None:
+    """The constant that a scalar is, or that every element of a tensor is."""
+    if fill := producer(value, "linalg.fill"):
+        same = str(fill.operands[0].type) == element_type(value)
+        return splat(fill.operands[0]) if same else None
+    if constant := producer(value, "arith.constant"):
+        attribute = constant.attributes["value"]
+        if isinstance(attribute, ir.DenseElementsAttr):
+            return attribute.get_splat_value() if attribute.is_splat else None
+        return None if is_tensor(value) else attribute
+    return None
+
+
+def number(value: ir.Value) -> float | None:
+    attribute = splat(value)
+    return attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr) else None
+
+
+def mixed(op: ir.Operation, name: str, segment: int) -> list[int | ir.Value]:
+    """A list of indices that is stored partly in an attribute, partly in a segment of operands."""
+    counts = list(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"]))
+    dynamic = iter(list(op.operands)[sum(counts[:segment]) :])
+    static = ir.DenseI64ArrayAttr(op.attributes[name])
+    return [_folded(next(dynamic)) if n == DYNAMIC else n for n in static]
+
+
+def reassociation(op: ir.Operation) -> list[list[int]]:
+    groups = ir.ArrayAttr(op.attributes["reassociation"])
+    return [[ir.IntegerAttr(i).value for i in ir.ArrayAttr(group)] for group in groups]
+
+
+def build(before: ir.Operation, text: str, *operands: ir.Value) -> ir.Operation:
+    """Inserts the operations in `text`, in which `%0`, `%1`, ... are `operands`. Gives the last."""
+    arguments = ", ".join(f"%{i}: {value.type}" for i, value in enumerate(operands))
+    holder = ir.Operation.parse(f"func.func @holder({arguments}) {{\n{text}\nreturn\n}}").operation
+    block = holder.regions[0].blocks[0]
+    for argument, value in zip(block.arguments, operands, strict=True):
+        argument.replace_all_uses_with(value)
+    ops = [op.operation for op in block][:-1]
+    for op in ops:
+        relocate(op, before.location)
+        op.move_before(before)
+    holder.erase()
+    return ops[-1]
+
+
+def relocate(op: ir.Operation, location: ir.Location) -> None:
+    def visit(inner: ir.Operation) -> ir.WalkResult:
+        inner.location = location
+        return ir.WalkResult.ADVANCE
+
+    op.walk(visit)
+
+
+def extent(before: ir.Operation, tensor: ir.Value, axis: int) -> int | ir.Value:
+    """An axis's length, found without keeping alive a tensor that is only a destination."""
+    if (size := shape(tensor)[axis]) is not None:
+        return size
+    while (op := producer(tensor)) and op.name.startswith("linalg.") and len(op.results) == 1:
+        tensor = list(op.operands)[-1]
+    if empty := producer(tensor, "tensor.empty"):
+        return empty.operands[shape(tensor)[:axis].count(None)]
+    text = f"%i = arith.constant {axis} : index\n%n = tensor.dim %0, %i : {tensor.type}"
+    return build(before, text, tensor).result
+
+
+def empty(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str) -> ir.Value:
+    dynamic = [n for n in sizes if not isinstance(n, int)]
+    names = ", ".join(f"%{i}" for i in range(len(dynamic)))
+    return build(before, f"%e = tensor.empty({names}) : {tensor_type(sizes, dtype)}", *dynamic).result
+
+
+def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
+    """Gives `old`'s users `new`, and erases what that leaves unused."""
+    if new.type != old.type:
+        new = build(before, f"%c = tensor.cast %0 : {new.type} to {old.type}", new).result
+    old.replace_all_uses_with(new)
+    erase_unused([old])
+
+
+def erase_unused(values: Iterable[ir.Value]) -> None:
+    """Erases the values' producers if they are pure and unused, then those of their operands."""
+    waiting = dict.fromkeys(op for value in values if (op := producer(value)))
+    while waiting:
+        op, _ = waiting.popitem()
+        is_pure = op.name.startswith(_PURE) and op.results
+        if is_pure and not any(any(True for _ in result.uses) for result in op.results):
+            waiting |= dict.fromkeys(p for value in inputs(op) if (p := producer(value)))
+            op.erase()
+
+
+_PURE = ("arith.", "math.", "tensor.", "linalg.", "convgemm.", "iree_linalg_ext.")
+
+
+def inputs(op: ir.Operation) -> list[ir.Value]:
+    """Its operands, and the tensors that its body reads."""
+    inner = [x for region in op.regions for block in region for x in block]
+    return [*op.operands, *(x.operands[0] for x in inner if x.operation.name == "tensor.extract")]
+
+
+def _folded(index: ir.Value) -> int | ir.Value:
+    known = number(index)
+    return index if known is None else int(known)

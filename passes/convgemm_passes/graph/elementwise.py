@@ -1,0 +1,85 @@
+"""Operations whose every result element depends on one element of each operand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from ..model.conv import Layout
+from . import edit
+from .conv_op import step_of
+from .programs import ProgramBuilder, Scalar
+from .structured import Structured
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    op: ir.Operation
+    # Each operand that is read, with the result's axis along each of its own, or None for a unit.
+    reads: list[tuple[ir.Value, list[int | None]]]
+    body: list[ir.Operation]
+    arguments: list[ir.Value]  # what the body calls those operands
+    yielded: ir.Value
+
+    @classmethod
+    def of(cls, op: ir.Operation | None) -> "Elementwise | None":
+        if op is None or len(op.results) != 1 or not edit.is_tensor(op.result):
+            return None
+        if _is_arithmetic(op) and op.operands:
+            operands = list(dict.fromkeys(op.operands))
+            reads = [(x, [*range(len(edit.shape(x)))] if edit.is_tensor(x) else []) for x in operands]
+            return cls(op, reads, [op], operands, op.result)  # type: ignore[arg-type]
+        view = Structured.of(op)
+        result_loops = view and view.plain_loops(-1)
+        if view is None or result_loops is None or not set(result_loops) >= set(range(view.loops)):
+            return None
+        # Assertions are dropped, as IREE drops them from its own GPU code.
+        body = [x.operation for x in list(view.body)[:-1] if x.operation.name != "cf.assert"]
+        if not all(map(_is_arithmetic, body)):
+            return None
+        reads, arguments = [], []
+        for i, argument in enumerate(view.body.arguments):
+            if edit.users(argument):
+                value, loops = op.operands[i], view.plain_loops(i)
+                sizes = edit.shape(value) if edit.is_tensor(value) else []
+                if loops is None or any(x is None and n != 1 for x, n in zip(loops, sizes, strict=True)):
+                    return None
+                reads.append((value, [x if x is None else result_loops.index(x) for x in loops]))
+                arguments.append(argument)
+        return cls(op, reads, body, arguments, view.yielded)
+
+    @property
+    def inputs(self) -> list[ir.Value]:
+        """Its operands, and the scalars that its body takes from outside."""
+        inside = {*self.arguments, *(op.result for op in self.body)}
+        used = [self.yielded, *(x for op in self.body for x in op.operands)]
+        return [*(value for value, _ in self.reads), *(x for x in used if x not in inside)]
+
+    def evaluate(
+        self, program: ProgramBuilder, layout: Layout, read: Callable[[ir.Value, Layout], Scalar]
+    ) -> Scalar:
+        """Adds the body to a program, given the result's layout."""
+        scalars = {
+            argument: read(value, tuple("" if axis is None else layout[axis] for axis in axes))
+            for argument, (value, axes) in zip(self.arguments, self.reads, strict=True)
+        }
+
+        def scalar(value: ir.Value) -> Scalar:
+            return scalars[value] if value in scalars else program.read(value)
+
+        for op in self.body:
+            if op.name == "arith.constant" or op is self.op or edit.users(op.result) != _asserts(op):
+                step = step_of(op, ())
+                operands = map(scalar, op.operands)
+                scalars[op.result] = program.apply(step.op, step.dtype, *operands, attributes=step.attributes)
+        return scalar(self.yielded)
+
+
+def _asserts(op: ir.Operation) -> list[ir.Operation]:
+    return [user for user in edit.users(op.result) if user.name == "cf.assert"]
+
+
+def _is_arithmetic(op: ir.Operation) -> bool:
+    types = {edit.element_type(x) for x in (*op.operands, *op.results)}
+    scalar = all(t[0] in "fib" and t != "index" for t in types)
+    return op.name.startswith(("arith.", "math.")) and len(op.results) == 1 and scalar

@@ -1,0 +1,96 @@
+"""`convgemm-emit-kernels`: replaces each `convgemm.conv` by the dispatch of a kernel."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from ..backends import EMITTERS
+from ..kernels.builder import join
+from ..kernels.kernel import PLACEHOLDER
+from ..model import families
+from ..model.schedule import Plan
+from ..model.size import Size
+from ..model.types import stored
+from ..options import Options
+from . import edit
+from .conv_op import ConvOp
+from .scheduling import plans
+
+
+@dataclass(frozen=True)
+class _Executable:
+    name: str
+    scratch_bytes: int
+
+
+def emit_kernels(module: ir.Operation, options: Options) -> None:
+    executables = _Executables(module)
+    for op, plan, _ in plans(module, needs="padding"):
+        conv, splits = ConvOp.read(op), plan.schedule.splits
+        count, dtype = len(conv.parameters), stored(plan.problem.out.dtype)
+        factors, extras = list(conv.tensors[:2]), conv.tensors[2:]
+        if ir.StringAttr(ir.DictAttr(op.attributes["gemm"])["m"]).value == "k":
+            factors.reverse()
+        kernel = executables.get(plan, count, "conv", op.location)
+        if splits > 1:
+            total = plan.problem.split(splits)[1]
+            factors = [_dispatch(op, conv, kernel, factors, [total.a.elements], total.a.dtype)]
+            summing = Plan(total, families.choose_tile(total, plan.target), plan.target)
+            kernel = executables.get(summing, count, "sum", op.location)
+        result = _dispatch(op, conv, kernel, [*factors, *extras], conv.result_shape, dtype)
+        op.result.replace_all_uses_with(result)
+        op.erase()
+
+
+class _Executables:
+    """Identical plans share one kernel."""
+
+    def __init__(self, module: ir.Operation) -> None:
+        self._symbols, self._first = ir.SymbolTable(module), next(iter(module.regions[0].blocks[0]), None)
+        self._known: dict[tuple[Plan, int], _Executable] = {}
+        self._numbers = itertools.count()
+
+    def get(self, plan: Plan, parameters: int, kind: str, location: ir.Location) -> _Executable:
+        if (plan, parameters) not in self._known:
+            kernel = EMITTERS[plan.schedule.family](plan, parameters)
+            names = (f"convgemm_{kind}_{i}" for i in self._numbers)
+            name = next(name for name in names if name not in self._symbols)
+            holder = ir.Module.parse(kernel.executable().replace(PLACEHOLDER, name))
+            executable = holder.body.operations[0].operation
+            edit.relocate(executable, location)
+            executable.move_before(self._first)
+            self._known[plan, parameters] = _Executable(name, kernel.scratch_bytes)
+        return self._known[plan, parameters]
+
+
+def _dispatch(
+    op: ir.Operation,
+    conv: ConvOp,
+    kernel: _Executable,
+    tensors: Sequence[ir.Value],
+    shape: Sequence[Size],
+    dtype: str,
+) -> ir.Value:
+    operands = [*tensors]
+
+    def typed(tensor: object, sizes: Sequence[int | ir.Value]) -> str:
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
+        operands.extend(dynamic)
+        return f"{tensor}{{{names}}}" if dynamic else str(tensor)
+
+    narrow = "%n = arith.index_castui %0 : index to i32"
+    operands += [edit.build(op, narrow, parameter).result for parameter in conv.parameters]
+    arguments = join(f"%{i}" for i in range(len(operands)))
+    types = [typed(x.type, [edit.extent(op, x, i) for i in range(len(edit.shape(x)))]) for x in tensors]
+    types += ["i32"] * len(conv.parameters)
+    sizes = [size if isinstance(size, int) else conv.size(op, size) for size in shape]
+    results = [typed(edit.tensor_type(sizes, dtype), sizes)]
+    results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
+    text = (
+        f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "
+        f": ({join(types)}) -> ({join(results)})"
+    )
+    return edit.build(op, text, *operands).results[0]

@@ -1,0 +1,89 @@
+"""`convgemm-assign-layouts`: channels-last between kernels, and filters packed to suit them.
+
+A constant filter's transpose is left for IREE to evaluate at compile time.
+"""
+
+from dataclasses import replace
+
+from iree.compiler import ir
+
+from ..model.conv import BACKWARD_WEIGHT, Conv, Operand, Role
+from ..model.size import divides, typical
+from ..model.types import BYTES
+from ..options import Options
+from . import conv_op, edit
+from .constants import Constants
+from .conv_op import ConvOp
+from .twins import Twins
+
+# An image with fewer channels, such as a photograph, gains nothing from a transposed copy.
+_FEWEST_CHANNELS = 8
+_EXITS = ("hal.tensor.export", "hal.tensor.barrier", "hal.tensor.alias", "func.return", "util.return")
+
+
+def assign_layouts(module: ir.Operation, options: Options) -> None:
+    twins, constants = Twins(), Constants(module)
+    for op in edit.operations(module, ""):
+        if op.name == conv_op.NAME:
+            _assign(op, twins, constants)
+        else:
+            twins.carry_through(op)
+    twins.clean_up()
+
+
+def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
+    old = ConvOp.read(op)
+    problem, conv, weights = old.problem, old.problem.conv, old.problem.conv.direction == BACKWARD_WEIGHT
+    image, filter_, *extras = old.tensors
+
+    image_axis = _channel_axis(conv, problem.image, "image", "ng" if weights else "cg")
+    channels = conv.extent("ng" if weights else "cg", "image")
+    if typical(channels) < _FEWEST_CHANNELS and image not in twins:
+        image_axis = None
+    if weights:
+        filter_axis = _channel_axis(conv, problem.filter, "filter", "kg")
+    else:
+        filter_axis = _filter_axis(conv, problem.filter, filter_ in constants)
+    leaves = all(user.name in _EXITS for user in edit.users(op.result))
+    stays = weights or (leaves and not any(extra in twins for extra in extras))
+    result_axis = None if stays else _channel_axis(conv, problem.result, "result", "kg")
+    result_layout = _moved(problem.result, result_axis)[0].layout
+    innermost = conv.letters(result_layout, "result")[-1:]
+
+    axes = [image_axis, filter_axis]
+    axes += [_channel_axis(conv, extra, "result", innermost) for extra in problem.extras]
+    operands, tensors = [], []
+    for tensor, operand, axis in zip(old.tensors, (problem.image, problem.filter, *problem.extras), axes, strict=True):
+        moved, permutation = _moved(operand, axis)
+        operands.append(moved)
+        tensors.append(twins.transposed(op, tensor, permutation))
+    result, permutation = _moved(problem.result, result_axis)
+    problem = replace(problem, image=operands[0], filter=operands[1], extras=tuple(operands[2:]), result=result)
+    twins.replace(op, [ConvOp(problem, tuple(tensors), old.parameters).create(op, op.location)], [permutation])
+
+
+def _channel_axis(conv: Conv, operand: Operand, role: Role, letters: str) -> int | None:
+    """The axis to move last: that of the first of `letters` that varies, unless it is last."""
+    varying = conv.letters(operand.layout, role)
+    letter = next((x for x in letters if x in varying), None)
+    if letter is None or varying[-1] == letter:
+        return None
+    return next(i for i, axis in enumerate(operand.layout) if letter in axis)
+
+
+def _filter_axis(conv: Conv, operand: Operand, is_constant: bool) -> int | None:
+    """Kernels read a filter best along channels, then along filters, if that is in 16 bytes."""
+    vector = 16 // BYTES[operand.dtype]
+    usable = "c" if BYTES[operand.dtype] == 1 else "ck"  # wgmma cannot transpose bytes.
+    if conv.channels == 1 and typical(conv.filters) < 4:
+        usable = "g"
+    aligned = "".join(x for x in usable if divides(vector, conv.extent(x, "filter")))
+    fine = conv.letters(operand.layout, "filter").endswith(tuple(aligned))
+    if not is_constant and (fine or not aligned):
+        return None
+    return _channel_axis(conv, operand, "filter", aligned + usable)
+
+
+def _moved(operand: Operand, axis: int | None) -> tuple[Operand, list[int]]:
+    order = sorted(range(len(operand.layout)), key=lambda i: i == axis)
+    return replace(operand, layout=tuple(operand.layout[i] for i in order)), order

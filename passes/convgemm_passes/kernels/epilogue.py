@@ -1,0 +1,45 @@
+"""Runs the fused elementwise program on finished sums, and stores the results."""
+
+from collections.abc import Sequence
+
+from ..model.contraction import Contraction, Dim
+from ..model.program import Step
+from . import vectors
+from .builder import Value, join
+from .kernel import Kernel
+from .tensor import Tensor
+from .walk import Point
+
+
+class Epilogue:
+    """Works on runs of `length` outputs along `dim`. A run is valid or invalid as a whole."""
+
+    def __init__(self, kernel: Kernel, problem: Contraction, dim: Dim, length: int) -> None:
+        self.length, self._kernel, self._program = length, kernel, problem.epilogue
+        self._extras = [Tensor(kernel, access, dim, length) for access in problem.extras]
+        self._out = Tensor(kernel, problem.out, dim, length, writable=True)
+
+    def fetch(self, points: Sequence[Point]) -> list[Value]:
+        """Loads a run's operands. Runs that read the same elements share the load."""
+
+        def load(tensor: Tensor) -> Value:
+            names = {name for axis in tensor.access.axes for name, _ in axis.terms}
+            return tensor.load([p for p in points if not names.isdisjoint(p.values)], zero=False)
+
+        return [load(tensor) for tensor in self._extras]
+
+    def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
+        """`sums` may have been through the program's rounding step already."""
+        values = [sums, *operands]
+        for step in self._program.steps:
+            done = step is self._program.rounding and vectors.shape_of(sums)[0] == step.dtype
+            values.append(sums if done else self._apply(step, [values[i] for i in step.operands]))
+        self._out.store(points, vectors.broadcast(values[self._program.result], self.length))
+
+    def _apply(self, step: Step, operands: list[Value]) -> Value:
+        length = max((vectors.shape_of(x)[1] for x in operands), default=1)
+        operands = [vectors.broadcast(x, length) for x in operands]
+        result = vectors.vector_type(step.dtype, length)
+        signature = f"({join(x.type for x in operands)}) -> {result}"
+        text = f'"{step.op}"({join(operands)}) {{{step.attributes}}} : {signature}'
+        return self._kernel.pure(text, result, *operands)

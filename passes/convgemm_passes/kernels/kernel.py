@@ -1,0 +1,106 @@
+"""A kernel under construction, and the `hal.executable.source` that holds it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..model.contraction import Access
+from ..model.size import Lookup, Parameter, Size, evaluate
+from ..model.target import Target
+from .builder import Builder, Index, Value, equal, join, natural, select
+
+# The name under which a kernel is written. Its executable gets a name of its own later.
+PLACEHOLDER = "convgemm_kernel"
+
+
+class Kernel(Builder):
+    """Its bindings are the inputs, the result and, if it asks for any, scratch memory."""
+
+    def __init__(self, target: Target, parameters: int, threads: int, workgroups: int) -> None:
+        super().__init__()
+        self.target, self.threads, self.workgroups = target, threads, workgroups
+        self.attributes: list[str] = []
+        self.scratch_bytes = 0
+        self._writable: list[bool] = []
+        self.thread = self._id("gpu.thread_id x", threads)
+        self.workgroup = self._id("hal.interface.workgroup.id[0] : index", workgroups)
+        load = "hal.interface.constant.load layout(#layout) ordinal({}) : i32"
+        self._parameters = [natural(self.impure(load.format(i), "i32")) for i in range(parameters)]
+
+    def size(self, size: Size, at: Mapping[str, Index] | None = None, dtype: str = "i32") -> Index:
+        """A size's value. `at` gives the dimensions that it may look up."""
+
+        def leaf(x: Parameter | Lookup) -> Index:
+            if isinstance(x, Parameter):
+                return self.widened(self._parameters[x.index], dtype)
+            assert at is not None
+            result: Index = x.table[0]
+            for i, entry in enumerate(x.table):
+                if entry != x.table[0]:
+                    result = select(equal(at[x.dim], i), entry, result)
+            return self.widened(natural(result) if min(x.table) >= 0 else result, dtype)
+
+        return evaluate(size, leaf)  # type: ignore[no-any-return]
+
+    def widened(self, x: Index, dtype: str) -> Index:
+        return x if isinstance(x, int) else self.cast("extsi", x, dtype)
+
+    def bind(self, element: str, length: Index, writable: bool) -> Value:
+        """Declares the next binding, as a flat array."""
+        index = len(self._writable)
+        self._writable.append(writable)
+        static = isinstance(length, int)
+        memref = f"memref<{length if static else '?'}x{element}, #hal.descriptor_type<storage_buffer>>"
+        dims = "" if static else f"{{{self.cast('index_castui', length, 'index')}}}"
+        flags = "" if writable else " flags(ReadOnly)"
+        return self.impure(
+            f"hal.interface.binding.subspan layout(#layout) binding({index}) alignment(16) "
+            f"offset({self.constant(0, 'index')}){flags} : {memref}{dims}",
+            memref,
+        )
+
+    def bind_scratch(self, size: int) -> Value:
+        self.scratch_bytes = size
+        return self.bind("i8", size, writable=True)
+
+    def allocate_shared(self, shape: str, alignment: int = 16) -> Value:
+        memref = f"memref<{shape}, #gpu.address_space<workgroup>>"
+        return self.impure(f"memref.alloc() alignment = {alignment} : {memref}", memref)
+
+    def offset_type(self, access: Access) -> str:
+        """Offsets are 32 bits wide where every byte of the tensor is certain to be in reach."""
+        narrow = isinstance(access.elements, int) and access.bytes < 1 << 31
+        return "i32" if narrow or self.target.is_spirv else "i64"
+
+    def executable(self) -> str:
+        bindings = join(
+            "#hal.pipeline.binding<storage_buffer" + (">" if writable else ", ReadOnly>")
+            for writable in self._writable
+        )
+        layout = f"#hal.pipeline.layout<constants = {len(self._parameters)}, bindings = [{bindings}]>"
+        translation = (
+            "translation_info = #iree_codegen.translation_info<"
+            f"pipeline = #iree_codegen.no_pipeline workgroup_size = [{self.threads}, 1, 1]>"
+        )
+        return f"""#layout = {layout}
+hal.executable.source private @{PLACEHOLDER} {{
+  hal.executable.export public @{PLACEHOLDER} ordinal(0) layout(#layout)
+      count(%device: !hal.device) -> (index, index, index) {{
+    %workgroups = arith.constant {self.workgroups} : index
+    %one = arith.constant 1 : index
+    hal.return %workgroups, %one, %one : index, index, index
+  }}
+  builtin.module {{
+    func.func @{PLACEHOLDER}() attributes {{{join([*self.attributes, translation])}}} {{
+{self.text}
+      return
+    }}
+  }}
+}}"""
+
+    def _id(self, text: str, count: int) -> Any:
+        return natural(self.cast("index_castui", self.impure(text, "index"), "i32"), count)
+
+
+def grid(tiles: Size, target: Target) -> int:
+    """A workgroup for each tile where that is possible. Otherwise each takes several in turn."""
+    return min(tiles if isinstance(tiles, int) else 32 * target.chip.units, target.workgroups)

@@ -1,0 +1,85 @@
+"""A kernel's reads and writes of its tensors. None leaves its tensor."""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+
+from ..model.contraction import Access, Axis, Dim
+from ..model.types import stored
+from . import vectors
+from .builder import Flag, Index, Value, all_of, less, select
+from .kernel import Kernel
+from .walk import Point
+
+
+def coordinate(kernel: Kernel, axis: Axis, at: Mapping[str, Index]) -> Index:
+    return sum((at[name] * step for name, step in axis.terms), kernel.size(axis.offset, at))
+
+
+class Tensor:
+    """One binding, accessed in runs of `length` along `dim`, in the widest vectors possible."""
+
+    def __init__(
+        self, kernel: Kernel, access: Access, dim: Dim, length: int, writable: bool = False
+    ) -> None:
+        self.kernel, self.access, self._dim, self._length = kernel, access, dim, length
+        self.vector = access.vector(dim, length)
+        self._offset_type = kernel.offset_type(access)
+        self._element = vectors.vector_type(stored(access.dtype), self.vector)
+        count = kernel.size(access.elements // self.vector, dtype=self._offset_type)
+        self.memref = kernel.bind(self._element, count, writable)
+
+    def locate(self, points: Sequence[Point]) -> tuple[Index, Flag]:
+        """The offset, in vectors, and whether anything lies there.
+
+        Each point's share of the offset is summed apart, so that it leaves the loops that do
+        not move that point. List the points from the outermost loop inwards.
+        """
+        kernel, axes, wide = self.kernel, self.access.axes, self._offset_type
+        at = ChainMap(*(dict(point.values) for point in points))
+        strides = [kernel.size(s // self.vector, dtype=wide) for s in self.access.strides[:-1]]
+
+        def offset_of(coordinates: Sequence[Index]) -> Index:
+            if not axes:
+                return 0
+            last = kernel.widened(coordinates[-1] // self.vector, wide)
+            pairs = zip(coordinates, strides, strict=False)
+            return sum((kernel.widened(x, wide) * stride for x, stride in pairs), last)
+
+        coordinates = [kernel.size(axis.offset, at) for axis in axes]
+        offset = offset_of(coordinates)
+        for point in points:
+            share = [
+                sum(point.values[name] * step for name, step in axis.terms if name in point.values)
+                for axis in axes
+            ]
+            offset += offset_of(share)
+            coordinates = [x + y for x, y in zip(coordinates, share, strict=True)]
+        inside = [
+            less(x, kernel.size(axis.extent))
+            for x, axis in zip(coordinates, axes, strict=True)
+            if axis.checked
+        ]
+        return offset, all_of(*(point.valid for point in points), *inside)
+
+    def load(self, points: Sequence[Point], zero: bool = True) -> Value:
+        """Reads a run, or one element if the tensor does not vary along it.
+
+        Where nothing lies it reads the tensor's start, and gives zero if asked to.
+        """
+        kernel, pieces = self.kernel, []
+        for i in range(0, self._length if self.access.uses((self._dim,)) else 1, self.vector):
+            offset, valid = self.locate([point.moved(self._dim.name, i) for point in points])
+            index = kernel.cast("index_castui", select(valid, offset, 0), "index")
+            text = f"memref.load {self.memref}[{index}] : {self.memref.type}"
+            piece = kernel.pure(text, self._element, hoist=False)
+            pieces.append(kernel.value(select(valid, piece, 0), piece.type) if zero else piece)
+        return vectors.concatenate(pieces)
+
+    def store(self, points: Sequence[Point], run: Value) -> None:
+        kernel = self.kernel
+        for i, piece in enumerate(vectors.split(run, self.vector)):
+            moved = [point.moved(self._dim.name, i * self.vector) for point in points]
+            offset, valid = self.locate(moved)
+            with kernel.when(valid):
+                index = kernel.cast("index_castui", offset, "index")
+                kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")

@@ -1,0 +1,168 @@
+"""The one problem that kernels solve: `out[batch, m, n] = sum over k of a * b`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+from .program import Program
+from .size import Size, divides, product, typical
+from .types import BYTES, accumulator
+
+
+@dataclass(frozen=True)
+class Dim:
+    name: str
+    extent: Size
+
+
+Space = tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A tensor's coordinate: `offset` plus each dimension in `terms` times its coefficient.
+
+    A `checked` coordinate may leave the tensor: there a read gives zero and a write is dropped.
+    """
+
+    extent: Size
+    terms: tuple[tuple[str, int], ...]
+    offset: Size = 0
+    checked: bool = False
+
+    @classmethod
+    def along(cls, dim: Dim) -> "Axis":
+        """The axis that a dimension runs over from end to end."""
+        return cls(dim.extent, ((dim.name, 1),))
+
+    def uses(self, space: Space) -> bool:
+        return any(name == dim.name for name, _ in self.terms for dim in space)
+
+
+@dataclass(frozen=True)
+class Access:
+    """A dense row-major tensor, and where each point of the contraction lies in it."""
+
+    dtype: str
+    axes: tuple[Axis, ...]
+
+    @cached_property
+    def strides(self) -> tuple[Size, ...]:
+        extents = [axis.extent for axis in self.axes]
+        return tuple(product(extents[i + 1 :]) for i in range(len(extents)))
+
+    @cached_property
+    def elements(self) -> Size:
+        return product(axis.extent for axis in self.axes)  # type: ignore[no-any-return]
+
+    @property
+    def bytes(self) -> int:
+        return typical(self.elements) * BYTES[self.dtype]
+
+    def uses(self, space: Space) -> bool:
+        return any(axis.uses(space) for axis in self.axes)
+
+    def runs_along(self, space: Space) -> bool:
+        """Whether a dimension of `space` moves the innermost coordinate."""
+        return bool(self.axes) and self.axes[-1].uses(space)
+
+    def vector(self, dim: Dim, limit: int) -> int:
+        """How many neighbours along `dim`, up to `limit`, one aligned access can move."""
+        if not self.axes or self.axes[-1] != Axis.along(dim):
+            return 1
+        width = min(limit & -limit, 16 // BYTES[self.dtype])
+        while not divides(width, dim.extent):
+            width //= 2
+        return width
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """Each space lists its dimensions outermost first. Without `b`, the sum is of `a` alone."""
+
+    batch: Space
+    m: Space
+    n: Space
+    k: Space
+    a: Access
+    b: Access | None
+    out: Access
+    extras: tuple[Access, ...]
+    epilogue: Program
+
+    @property
+    def accumulator(self) -> str:
+        return accumulator(self.a.dtype)
+
+    @property
+    def factors(self) -> tuple[Access, ...]:
+        return (self.a,) if self.b is None else (self.a, self.b)
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        """Every tensor, in the order of the kernel's bindings."""
+        return (*self.factors, *self.extras, self.out)
+
+    def simplified(self) -> "Contraction":
+        """Drops dimensions of extent 1, and merges neighbours that every tensor keeps together."""
+        result = self
+        for field in ("batch", "m", "n", "k"):
+            for dim in getattr(result, field):
+                if dim.extent == 1:
+                    result = result._rewritten(field, (dim,), ())
+            while pair := next(filter(result._together, pairwise(getattr(result, field))), None):
+                merged = Dim(f"{pair[0].name}*{pair[1].name}", pair[0].extent * pair[1].extent)
+                result = result._rewritten(field, pair, (merged,))
+            if field != "batch" and not getattr(result, field):
+                result = replace(result, **{field: (Dim(f"unit {field}", 1),)})  # type: ignore[arg-type]
+        return result
+
+    def split(self, splits: int) -> tuple["Contraction", "Contraction"]:
+        """The two halves of split-K: one writes `splits` partial sums, the other adds them.
+
+        The first has a batch dimension `SPLIT`, which tells a kernel its share of `k`.
+        """
+        part = Dim(SPLIT, splits)
+        dims = (part, *self.batch, *self.m, *self.n)
+        partial = Access(self.accumulator, tuple(Axis.along(d) for d in dims if d.extent != 1))
+        identity = Program((self.accumulator,))
+        return (
+            replace(self, batch=(part, *self.batch), out=partial, extras=(), epilogue=identity),
+            replace(self, k=(part,), a=partial, b=None),
+        )
+
+    def _together(self, pair: Space) -> bool:
+        plain = (Axis.along(pair[0]), Axis.along(pair[1]))
+        return all(plain in pairwise(x.axes) or not x.uses(pair) for x in self.accesses)
+
+    def _rewritten(self, field: str, old: Space, new: Space) -> "Contraction":
+        """Replaces a unit dimension by nothing, or a pair by their merger."""
+
+        def rewrite(access: Access) -> Access:
+            axes = []
+            for axis in access.axes:
+                terms = tuple(t for t in axis.terms if t[0] != old[0].name)
+                if new and axis == Axis.along(old[1]):
+                    axes.append(Axis.along(new[0]))
+                elif axis != Axis.along(old[0]):
+                    axes.append(replace(axis, terms=terms))
+            return Access(access.dtype, tuple(axes))
+
+        space = getattr(self, field)
+        at = space.index(old[0])
+        return replace(
+            self,
+            a=rewrite(self.a),
+            b=self.b and rewrite(self.b),
+            out=rewrite(self.out),
+            extras=tuple(map(rewrite, self.extras)),
+            **{field: (*space[:at], *new, *space[at + len(old) :])},
+        )
+
+
+SPLIT = "split"
+
+
+def volume(space: Space) -> int:
+    """The number of points in a space, dynamic extents taken as typical."""
+    return int(product(typical(dim.extent) for dim in space))

@@ -1,0 +1,67 @@
+"""A convolution in any direction, and how its tensors are laid out.
+
+Every direction is written as `result[n,g,k,o] = sum over c,t of image[n,g,c,window(o,t)] *
+filter[g,k,c,t]`. Backward-data has a flipped filter and a spaced image. In backward-weight the
+"filter" is the output gradient, `c` runs over the batch and `n` over the input's channels.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from .size import Size, product
+
+# The dimensions in each axis of a tensor, outermost first: `n`, `g`, `c`, `k`, or the number of
+# a window. ("n", "0", "1", "gc") is NHWC with groups.
+Layout: TypeAlias = tuple[str, ...]
+Role: TypeAlias = Literal["image", "filter", "result"]
+
+FORWARD, BACKWARD_DATA, BACKWARD_WEIGHT = "forward", "backward-data", "backward-weight"
+
+
+@dataclass(frozen=True)
+class Window:
+    """One spatial axis. Output `o` and tap `t` read position `o*stride + t*dilation - pad`.
+
+    The image's element `i` lies at position `i*spacing`; every other position reads as zero.
+    """
+
+    size: Size
+    taps: Size
+    outputs: Size
+    stride: int = 1
+    dilation: int = 1
+    pad: Size = 0
+    spacing: int = 1
+    flipped: bool = False
+
+
+@dataclass(frozen=True)
+class Conv:
+    """`channels` and `filters` count one group's."""
+
+    direction: str
+    batch: Size
+    groups: Size
+    channels: Size
+    filters: Size
+    windows: tuple[Window, ...]
+
+    def extent(self, axis: str, role: Role) -> Size:
+        """The length of one axis of a layout."""
+        return product(self._extent(letter, role) for letter in axis)
+
+    def _extent(self, letter: str, role: Role) -> Size:
+        if letter.isdigit():
+            window = self.windows[int(letter)]
+            return {"image": window.size, "filter": window.taps, "result": window.outputs}[role]
+        return {"n": self.batch, "g": self.groups, "c": self.channels, "k": self.filters}[letter]
+
+    def letters(self, layout: Layout, role: Role) -> str:
+        """A layout's dimensions in memory order, without those of extent 1."""
+        return "".join(letter for letter in "".join(layout) if self._extent(letter, role) != 1)
+
+
+@dataclass(frozen=True)
+class Operand:
+    dtype: str
+    layout: Layout

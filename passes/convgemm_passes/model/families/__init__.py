@@ -1,0 +1,63 @@
+"""The families of schedules, and the cost model's choice among them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Protocol
+
+from ..contraction import Contraction
+from ..schedule import Plan, Schedule, require
+from ..shared import Padding
+from ..target import Target
+from . import direct, fma, wgmma
+
+
+class Family(Protocol):
+    """Each function sees the fields of the schedule that the ones above it have decided."""
+
+    def suits(self, problem: Contraction, target: Target) -> bool: ...
+
+    def candidates(self, problem: Contraction, target: Target) -> Iterator[Schedule]:
+        """Legal schedules, decided up to `copies` and `stages`."""
+
+    def cycles(self, plan: Plan) -> float: ...
+
+    def promote(self, plan: Plan) -> Schedule: ...
+
+    def pad(self, plan: Plan) -> tuple[Padding, ...]: ...
+
+    def check(self, plan: Plan) -> None:
+        """Raises `ScheduleError` unless what has been decided so far can run."""
+
+
+# The first that suits a problem takes it.
+FAMILIES: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
+
+
+def family(plan: Plan) -> Family:
+    """The plan's family, once the plan is known to be legal."""
+    schedule = plan.schedule
+    name = schedule.family
+    require(name in FAMILIES, f"there is no family {name!r}", f"use one of {', '.join(FAMILIES)}")
+    numbers = (*schedule.tile, *schedule.workers, *sum(schedule.boxes, ()), schedule.splits)
+    require(
+        len(schedule.tile) == 3 and len(schedule.workers) == 2 and min(numbers) > 0,
+        "the schedule is malformed",
+        "give three tile sizes and two counts of workers, all positive",
+    )
+    FAMILIES[name].check(plan)
+    return FAMILIES[name]
+
+
+def ranked(problem: Contraction, target: Target) -> list[Schedule]:
+    """The legal schedules, fastest first by the cost model."""
+    chosen = next(f for f in FAMILIES.values() if f.suits(problem, target))
+    return sorted(
+        dict.fromkeys(chosen.candidates(problem, target)),
+        key=lambda schedule: chosen.cycles(Plan(problem, schedule, target)),
+    )
+
+
+@lru_cache(maxsize=1024)
+def choose_tile(problem: Contraction, target: Target) -> Schedule:
+    return replace(ranked(problem, target)[0], copies=(), stages=0)

@@ -1,0 +1,81 @@
+"""The family without tiles: each thread sums one vector of outputs straight from memory.
+
+It serves depthwise convolutions, whose GEMMs are a single column, and split-K's final sum.
+"""
+
+from collections.abc import Iterator
+
+from ..contraction import Contraction, Dim, volume
+from ..schedule import Plan, Schedule, require, split_choices
+from ..shared import Padding
+from ..size import ceil_div, typical
+from ..target import Target
+from ..tiling import Tiling, line_box
+
+_THREADS, _RESIDENT, _LOAD_LATENCY = 128, 8, 700
+
+
+def suits(problem: Contraction, target: Target) -> bool:
+    grouped = any(dim.name == "g" for dim in problem.batch)
+    return problem.b is None or (grouped and min(volume(problem.m), volume(problem.n)) < 4)
+
+
+def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
+    widest = max(x.vector(_order(problem)[-1], 8) for x in problem.accesses)
+    vector, depth = min(widest, target.vector_limit), volume(problem.k)
+    most = 16 if problem.b is None else 9
+    unroll = ceil_div(depth, ceil_div(depth, most))
+    workers = (1, min(_THREADS, target.threads))
+    plan = Plan(problem, Schedule("direct", (1, vector, unroll), (), workers), target)
+    tiles, steps = typical(outputs(plan).tiles), typical(reduction(plan).tiles)
+    slots = target.chip.units * _RESIDENT
+    for splits in (1,) if problem.b is None else split_choices(problem, tiles, steps, slots):
+        yield Schedule("direct", plan.schedule.tile, (), workers, splits=splits)
+
+
+def cycles(plan: Plan) -> float:
+    waves = ceil_div(typical(outputs(plan).tiles), plan.target.chip.units * _RESIDENT)
+    steps = ceil_div(typical(reduction(plan).tiles), plan.schedule.splits)
+    return float(waves * steps * _LOAD_LATENCY + plan.split_cycles)
+
+
+def promote(plan: Plan) -> Schedule:
+    return plan.schedule
+
+
+def pad(plan: Plan) -> tuple[Padding, ...]:
+    return ()
+
+
+def check(plan: Plan) -> None:
+    (rows, vector, _), workers = plan.schedule.tile, plan.schedule.workers
+    widest = max(x.vector(_order(plan.problem)[-1], vector) for x in plan.problem.accesses)
+    require(
+        rows == workers[0] == 1 and vector == widest <= plan.target.vector_limit,
+        f"a thread cannot take a tile of {rows} by {vector}",
+        "give it one row of one aligned vector",
+    )
+    require(workers[1] <= plan.target.threads, "there are too many threads", "use fewer workers")
+
+
+def outputs(plan: Plan) -> Tiling:
+    """A workgroup's tile: a vector for each thread."""
+    problem, vector = plan.kernel_problem, plan.schedule.tile[1]
+    order = _order(plan.problem)
+    dims = (*(dim for dim in problem.batch if dim not in order), *order)
+    return Tiling(dims, line_box(dims, vector), vector * plan.schedule.workers[1])
+
+
+def reduction(plan: Plan) -> Tiling:
+    """A tile is what one iteration of the loop sums."""
+    return Tiling(plan.problem.k, line_box(plan.problem.k, 1), plan.schedule.tile[2])
+
+
+def _order(problem: Contraction) -> tuple[Dim, ...]:
+    """The parallel dimensions, ordered as in the largest tensor."""
+    largest = max((*problem.factors, problem.out), key=lambda access: access.bytes)
+
+    def position(dim: Dim) -> int:
+        return next((i for i, axis in enumerate(largest.axes) if axis.uses((dim,))), -1)
+
+    return tuple(sorted(problem.batch + problem.m + problem.n, key=position))

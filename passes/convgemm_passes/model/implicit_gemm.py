@@ -1,0 +1,145 @@
+"""Views a convolution as a `Contraction`."""
+
+import math
+from dataclasses import dataclass
+
+from .contraction import Access, Axis, Contraction, Dim, Space
+from .conv import BACKWARD_WEIGHT, Conv, Operand, Role, Window
+from .program import Program
+from .size import Size, ceil_div, divides, lookup
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A convolution with its tensors and its epilogue."""
+
+    conv: Conv
+    image: Operand
+    filter: Operand
+    result: Operand
+    extras: tuple[Operand, ...]
+    epilogue: Program
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """The letters of the convolution's dimensions in each GEMM space, outermost first.
+
+    A window's number means its outputs in `m` and `n`, and its taps in `k`.
+    """
+
+    m: str
+    n: str
+    k: str
+
+
+def choose_gemm(problem: Problem, transposes_on_load: bool) -> Gemm:
+    """Orders each space as memory does, and makes N the one along which the result is stored."""
+    conv = problem.conv
+    windows = "".join(str(i) for i in range(len(conv.windows)))
+    order = conv.letters(problem.image.layout, "image")
+
+    def ordered(letters: str) -> str:
+        return "".join(sorted(letters, key=order.find))
+
+    pixels, reduction = ordered("n" + windows), ordered(windows + "c")
+    if conv.direction == BACKWARD_WEIGHT and not transposes_on_load:
+        # A lane's K vector then runs over the batch: its elements share a pixel and a mask.
+        reduction = reduction.replace("c", "") + "c"
+    if conv.letters(problem.result.layout, "result").endswith(tuple(pixels)):
+        return Gemm("k", pixels, reduction)
+    return Gemm(pixels, "k", reduction)
+
+
+def contract(problem: Problem, gemm: Gemm) -> Contraction:
+    conv = problem.conv
+    windows = [_WindowView.of(window, str(i)) for i, window in enumerate(conv.windows)]
+    plain = {letter: Dim(letter, conv.extent(letter, "image")) for letter in "ngck"}
+
+    def space(letters: str, window_dim: str) -> Space:
+        return tuple(plain.get(x) or getattr(windows[int(x)], window_dim) for x in letters)
+
+    def access(operand: Operand, role: Role) -> Access:
+        axes = (
+            Axis.along(plain[x]) if x in plain else getattr(windows[int(x)], role)
+            for x in "".join(operand.layout)
+        )
+        return Access(operand.dtype, tuple(x for x in axes if x.extent != 1 or x.checked))
+
+    a, b = access(problem.image, "image"), access(problem.filter, "filter")
+    if gemm.m == "k":
+        a, b = b, a
+    return Contraction(
+        batch=(*(window.phases for window in windows), plain["g"]),
+        m=space(gemm.m, "outputs"),
+        n=space(gemm.n, "outputs"),
+        k=space(gemm.k, "taps"),
+        a=a,
+        b=b,
+        out=access(problem.result, "result"),
+        extras=tuple(access(extra, "result") for extra in problem.extras),
+        epilogue=problem.epilogue,
+    ).simplified()
+
+
+@dataclass(frozen=True)
+class _WindowView:
+    """One window as three dimensions, and the coordinates that they give in each tensor."""
+
+    phases: Dim
+    outputs: Dim
+    taps: Dim
+    image: Axis
+    filter: Axis
+    result: Axis
+
+    @classmethod
+    def of(cls, window: Window, name: str) -> "_WindowView":
+        """Over a spaced image, outputs that meet real elements under the same taps form a phase.
+
+        Each phase is a dense convolution with its own share of the taps, perhaps none, so
+        nothing is multiplied by the zeros between the elements.
+        """
+        stride, dilation, spacing = window.stride, window.dilation, window.spacing
+        period = spacing // math.gcd(stride, spacing)
+        tap_step = spacing // math.gcd(dilation, spacing)
+        p, o, t = f"phase{name}", f"out{name}", f"tap{name}"
+        first: Size = 0
+        count, start = window.taps, window.pad * -1
+        if spacing > 1:
+            tables = zip(*(_phase(window, r, tap_step) for r in range(period)), strict=True)
+            first, count, start = (lookup(table, p) for table in tables)
+        if window.flipped:
+            filter_axis = Axis(window.taps, ((t, -tap_step),), window.taps + -1 + first * -1)
+        else:
+            filter_axis = Axis(window.taps, ((t, tap_step),), first)
+        outputs = Dim(o, ceil_div(window.outputs, period))
+        image_terms = ((o, period * stride // spacing), (t, tap_step * dilation // spacing))
+        result_terms = ((o, period), (p, 1)) if period > 1 else ((o, 1),)
+        return cls(
+            Dim(p, period),
+            outputs,
+            Dim(t, count),
+            Axis(window.size, image_terms, start, checked=not _stays_inside(window)),
+            filter_axis,
+            Axis(window.outputs, result_terms, checked=not divides(period, window.outputs)),
+        )
+
+
+def _phase(window: Window, residue: int, tap_step: int) -> tuple[int, int, int]:
+    """A phase's first tap, its number of taps, and the element that its first output reads."""
+    assert isinstance(window.taps, int)
+    assert isinstance(window.pad, int)
+    for tap in range(min(tap_step, window.taps)):
+        position = residue * window.stride + tap * window.dilation - window.pad
+        if position % window.spacing == 0:
+            return tap, ceil_div(window.taps - tap, tap_step), position // window.spacing
+    return 0, 0, 0
+
+
+def _stays_inside(window: Window) -> bool:
+    match window:
+        case Window(size=int(size), taps=int(taps), outputs=int(outputs), pad=int(pad), spacing=1):
+            last = (outputs - 1) * window.stride + (taps - 1) * window.dilation - pad
+            return pad <= 0 and last < size
+    return False

@@ -1,0 +1,97 @@
+"""Every decision about one kernel, as data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from .contraction import Contraction, Space, volume
+from .shared import Padding
+from .size import Size, ceil_div, product, typical
+from .target import Target
+from .tiling import Tiling
+
+
+class ScheduleError(Exception):
+    """A schedule cannot run on its target."""
+
+
+def require(condition: object, cause: str, remedy: str) -> None:
+    if not condition:
+        raise ScheduleError(f"{cause}; {remedy}")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    # Decided by convgemm-tile.
+    family: str
+    tile: tuple[int, ...]  # M, N, K
+    boxes: tuple[tuple[int, ...], ...]  # see Tiling
+    workers: tuple[int, ...]  # threads or warpgroups that share a tile, along M and N
+    teams: int = 1  # sets of workers that take turns, each on a tile of its own
+    splits: int = 1  # of K
+    # Decided by convgemm-promote-shared.
+    copies: tuple[str, ...] = ()  # how A and B reach shared memory: "gather" or "tma"
+    stages: int = 0
+    # Decided by convgemm-pad-shared.
+    padding: tuple[Padding, ...] = ()  # of A, of B and, if it passes through, of the result
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A schedule applied to a contraction on a target."""
+
+    problem: Contraction
+    schedule: Schedule
+    target: Target
+
+    @cached_property
+    def tilings(self) -> tuple[Tiling, ...]:
+        spaces: tuple[Space, ...] = (self.problem.m, self.problem.n, self.problem.k)
+        return tuple(map(Tiling, spaces, self.schedule.boxes, self.schedule.tile))
+
+    @cached_property
+    def kernel_problem(self) -> Contraction:
+        """What the main kernel computes: under split-K, partial sums."""
+        splits = self.schedule.splits
+        return self.problem if splits == 1 else self.problem.split(splits)[0]
+
+    @cached_property
+    def tiles(self) -> Size:
+        batches = product(dim.extent for dim in self.problem.batch) * self.schedule.splits
+        return batches * self.tilings[0].tiles * self.tilings[1].tiles  # type: ignore[no-any-return]
+
+    @cached_property
+    def steps(self) -> int:
+        """The most steps that a tile's main loop typically takes."""
+        return int(ceil_div(typical(self.tilings[2].tiles), self.schedule.splits))
+
+    @cached_property
+    def dram_cycles(self) -> float:
+        """The time to touch each tensor once."""
+        chip = self.target.chip
+        return sum(x.bytes for x in self.problem.accesses) / (chip.dram_bytes * chip.units)
+
+    @cached_property
+    def split_cycles(self) -> float:
+        """What it costs to write partial sums, and to add them in a second dispatch."""
+        problem, chip, splits = self.problem, self.target.chip, self.schedule.splits
+        if splits == 1:
+            return 0
+        partial_bytes = 4 * splits * volume(problem.batch + problem.m + problem.n)
+        traffic = partial_bytes / (chip.dram_bytes * chip.units)
+        return _SUM_CYCLES + _CYCLES_PER_SPLIT * splits + 1.5 * traffic
+
+
+_SUM_CYCLES, _CYCLES_PER_SPLIT = 4000, 25
+
+# Longer sums are split, which bounds their rounding error and the time that a thread runs.
+_LONGEST_SUM = 1 << 15
+
+
+def split_choices(problem: Contraction, tiles: int, steps: int, slots: int) -> list[int]:
+    """Splits worth trying for `tiles` tiles of `steps` steps, where `slots` tiles run at once."""
+    least = ceil_div(volume(problem.k), _LONGEST_SUM) if slots < 64 else 1
+    wanted = {1, *(slots * waves // share // tiles for waves, share in ((1, 4), (1, 2), (1, 1)))}
+    if tiles < 2 * slots:
+        wanted |= {2 * slots // tiles, 3 * slots // tiles}
+    counts = {min(max(splits, least), max(steps // 4, 1)) for splits in wanted}
+    return sorted({ceil_div(steps, ceil_div(steps, splits)) for splits in counts})

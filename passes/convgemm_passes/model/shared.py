@@ -1,0 +1,80 @@
+"""Tiles in shared memory, and the bank model that chooses their padding."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Padding:
+    """`pad` unused bytes follow every `period` lines.
+
+    Or, with a `swizzle`, the tile is stored as panels of that many bytes across, in which
+    16-byte chunks are exchanged as TMA and wgmma expect.
+    """
+
+    pad: int = 0
+    period: int = 1
+    swizzle: int = 0
+
+
+@dataclass(frozen=True)
+class SharedTile:
+    lines: int
+    line_bytes: int
+    padding: Padding = Padding()
+
+    @property
+    def bytes(self) -> int:
+        return self.lines * self.line_bytes + self.lines // self.padding.period * self.padding.pad
+
+    def offset(self, line: Any, byte: Any) -> Any:
+        """Where a byte of a line is stored. Takes integers or a kernel's values."""
+        width = self.padding.swizzle
+        if not width:
+            return line * self.line_bytes + line // self.padding.period * self.padding.pad + byte
+        turn = line // (128 // width) % (width // 16)
+        chunk = (byte % width // 16) ^ turn
+        return byte // width * (self.lines * width) + line * width + chunk * 16 + byte % 16
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One shared-memory instruction: each lane's (line, byte), and how often it runs."""
+
+    places: Sequence[tuple[int, int]]
+    width: int
+    repeats: int = 1
+
+
+def wavefronts(tile: SharedTile, traffic: Traffic, banks: int) -> int:
+    """Counts the cycles that an instruction takes.
+
+    Lanes are served in phases that ask for one word a bank at best. A phase takes as long as
+    its busiest bank has distinct words.
+    """
+    lanes = banks * 4 // max(traffic.width, 4)
+    starts = [tile.offset(line, byte) for line, byte in traffic.places]
+    total = 0
+    for first in range(0, len(starts), lanes):
+        phase = starts[first : first + lanes]
+        words = {(start + byte) // 4 for start in phase for byte in range(0, traffic.width, 4)}
+        total += max(Counter(word % banks for word in words).values())
+    return total * traffic.repeats
+
+
+def best_padding(
+    tile: SharedTile, choices: Iterable[Padding], traffic: Sequence[Traffic], banks: int
+) -> Padding:
+    """The choice with the fewest wavefronts; of those, the smallest; of those, the first."""
+
+    def score(padding: Padding) -> tuple[int, int]:
+        padded = replace(tile, padding=padding)
+        return sum(wavefronts(padded, t, banks) for t in traffic), padded.bytes
+
+    return min(choices, key=score)
+
+
+# Lines stay aligned for 16-byte accesses.
+PADDINGS = (Padding(), *(Padding(pad, period) for pad in (16, 32) for period in (1, 2, 4, 8)))

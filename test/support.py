@@ -1,0 +1,83 @@
+"""Compiles and runs modules on the test device, and compares results.
+
+The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target such as sm_90.
+"""
+
+import os
+import re
+
+import ml_dtypes
+import numpy as np
+from convgemm import runtime
+from iree.compiler.api import Output, Session, Source
+
+TARGET = os.environ.get("CONVGEMM_TEST_TARGET", "llvmpipe")
+DRIVER = "cuda" if TARGET.startswith("sm_") else "vulkan"
+TOLERANCES = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3}
+
+
+def target_flags(target=TARGET):
+    if target.startswith("sm_"):
+        return ["--iree-hal-target-device=cuda", f"--iree-cuda-target={target}"]
+    if target.startswith("gfx"):
+        return ["--iree-hal-target-device=hip", f"--iree-rocm-target={target}"]
+    return ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target}"]
+
+
+def build(source, target=TARGET, strict=True, flags=()):
+    """Returns the compiled module. Under `strict`, no convolution may be left to IREE."""
+    session = Session()
+    ours = ["--iree-plugin=convgemm", f"--convgemm-strict={str(strict).lower()}"]
+    session.set_flags(*ours, *target_flags(target), *flags)
+    text = source.encode() if isinstance(source, str) else source
+    with session.invocation() as invocation, Output.open_membuffer() as output:
+        invocation.enable_console_diagnostics()
+        assert invocation.parse_source(Source.wrap_buffer(session, text + b"\0" * (text[:2] != b"ML")))
+        assert invocation.execute(), "the compiler failed: see its standard error"
+        invocation.output_vm_bytecode(output)
+        return bytes(output.map_memory())
+
+
+def call(vmfb, *arrays, function="main"):
+    module = runtime.load(vmfb, DRIVER)
+    results = module[function](*(runtime.to_device(array, DRIVER) for array in arrays))
+    return [runtime.to_host(x) for x in (results if isinstance(results, tuple | list) else [results])]
+
+
+def run(source, *arrays, function="main", strict=True):
+    vmfb = build(source, strict=strict)
+    assert not strict or b"convgemm_conv" in vmfb or 0 in [x.size for x in arrays]
+    assert not strict or not re.search(rb"dispatch_\d+_conv", vmfb)
+    return call(vmfb, *arrays, function=function)
+
+
+def assert_close(actual, expected, dtype=None):
+    """Every element is within a type's tolerance times its own magnitude plus the tensor's RMS."""
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape
+    tolerance = TOLERANCES.get(np.dtype(dtype or actual.dtype).name)
+    if tolerance is None or expected.size == 0:
+        np.testing.assert_array_equal(actual, expected)
+        return
+    finite = expected[np.isfinite(expected)].astype(np.float64)
+    rms = np.sqrt(np.mean(finite**2)) if finite.size else 0
+    np.testing.assert_allclose(actual.astype(np.float64), expected, tolerance, tolerance * rms)
+
+
+def stored(layer, role, tensor):
+    """A PyTorch tensor as a NumPy array in the layer's layout."""
+    tensor = tensor.permute(layer.order(role)).contiguous().cpu()
+    if str(tensor.dtype) == "torch.bfloat16":
+        return tensor.float().numpy().astype(ml_dtypes.bfloat16)
+    return tensor.numpy()
+
+
+def check_layer(layer, source=None, inputs=None):
+    """Runs a layer on random data, and compares it with PyTorch in float64."""
+    from linalg_module import linalg_module
+
+    inputs = inputs or layer.random_inputs()
+    arrays = [stored(layer, role, x) for role, x in zip(layer.roles, inputs, strict=False)]
+    (actual,) = run(source or linalg_module(layer), *arrays)
+    assert_close(actual, stored(layer, layer.roles[2], layer.evaluate(*(x.double() for x in inputs))))
+    return actual
