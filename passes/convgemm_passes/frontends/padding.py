@@ -1,0 +1,58 @@
+"""Padding that repeats the tensor's own elements, as one gather."""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith
+
+from . import tensors
+from .extents import Dynamic, Extent, index_value, maximum, shape_of
+
+# Maps a position, which may lie outside an axis of the given size, to one inside it.
+Fold = Callable[[Dynamic, Extent], Extent]
+
+
+def wrap(position: Dynamic, size: Extent) -> Dynamic:
+    period = index_value(size)
+    remainder = Dynamic(arith.remsi(position.value, period))
+    return Dynamic(arith.remsi((remainder + size).value, period))
+
+
+def reflect(position: Dynamic, size: Extent) -> Extent:
+    last = size - 1
+    beyond = wrap(position, maximum(2 * last, 1)) - last
+    return last - maximum(beyond, 0 - beyond)
+
+
+def repeat_edge(position: Dynamic, size: Extent) -> Extent:
+    last = size - 1
+    return last - maximum(last - maximum(position, 0), 0)
+
+
+def stock_converts(
+    shape: Sequence[int | None], low: Sequence[Extent], high: Sequence[Extent], fold: Fold
+) -> bool:
+    """IREE reflects and repeats along the last three axes, by constants less than their size."""
+    padded = [axis for axis in range(len(shape)) if low[axis] != 0 or high[axis] != 0]
+    depth = len(shape) - min(padded, default=len(shape))
+    if fold is wrap or depth > (2 if None in shape else 3):
+        return False
+    return all(
+        isinstance(amount, int) and amount >= 0 and (size is None or amount < size)
+        for amount, size in zip((*low, *high), (*shape, *shape), strict=True)
+    )
+
+
+def pad(source: ir.Value, low: Sequence[Extent], high: Sequence[Extent], fold: Fold) -> ir.Value:
+    """Negative amounts crop, before anything is repeated."""
+    sizes = shape_of(source)
+
+    def origin(axis: int, index: Dynamic) -> Extent:
+        if low[axis] == 0 and high[axis] == 0:
+            return index
+        first = maximum(0 - low[axis], 0)
+        kept = sizes[axis] - first - maximum(0 - high[axis], 0)
+        return first + fold(index - maximum(low[axis], 0), kept)
+
+    shape = [size + a + b for size, a, b in zip(sizes, low, high, strict=True)]
+    return tensors.gather(source, shape, origin)

@@ -1,0 +1,43 @@
+"""The pass: offers each op to its front end's repair, and splices in what that builds."""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+
+from ..graph import edit
+from ..options import Options
+from . import aten, onnx, onnx_integer, stablehlo, tosa
+
+# A repair returns the values that replace an op's results (None for an unused one). Where IREE
+# converts the op rightly, it builds nothing and returns None.
+Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
+
+REPAIRS: dict[str, Repair] = {
+    **aten.REPAIRS,
+    **onnx.REPAIRS,
+    **onnx_integer.REPAIRS,
+    **stablehlo.REPAIRS,
+    **tosa.REPAIRS,
+}
+
+
+def repair_input(module: ir.Operation, options: Options) -> None:
+    # A context that has only parsed the input has not loaded the dialects that repairs build.
+    for dialect in ("arith", "linalg", "math", "tensor"):
+        module.context.get_dialect_descriptor(dialect)
+    for op in [op for op in edit.operations(module, "") if _name(op) in REPAIRS]:
+        with ir.InsertionPoint(op), op.location:
+            replacements = REPAIRS[_name(op)](op)
+        if replacements is None:
+            continue
+        for result, replacement in zip(op.results, replacements, strict=True):
+            if replacement is not None:
+                result.replace_all_uses_with(replacement)
+        op.erase()
+
+
+def _name(op: ir.Operation) -> str:
+    """An op that the torch dialect does not define carries its name as an attribute."""
+    if op.name == "torch.operator":
+        return str(ir.StringAttr(op.attributes["name"]).value)
+    return str(op.name)
