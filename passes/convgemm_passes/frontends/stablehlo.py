@@ -56,7 +56,7 @@ def _stock_converts(op: ir.Operation) -> bool:
     dynamic = {
         axis
         for axes, value in shapes
-        for axis, size in zip(axes(value), strict=True)
+        for axis, size in zip(axes, edit.shape(value), strict=True)
         if size is None
     }
     if feature_groups == batch_groups == 1:
