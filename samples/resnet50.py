@@ -1,0 +1,95 @@
+"""Classifies an image with ResNet-50 compiled by IREE with convgemm, beside PyTorch."""
+
+import argparse
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import iree.compiler
+import torch
+from iree.turbine import aot
+from matplotlib.cbook import get_sample_data
+
+import resnet50_device
+import resnet50_model
+from convgemm import runtime
+
+PLUGIN = ("--iree-plugin=convgemm", "--convgemm-strict")
+TOLERANCE = 1e-3  # On a logit.
+
+
+def count_kernels(source: Path, flags: list[str]) -> int:
+    """How many convolutions convgemm turns into dispatches of its own kernels."""
+    text = iree.compiler.compile_file(
+        str(source),
+        extra_args=[
+            *flags,
+            "--compile-to=preprocessing",
+            "--mlir-elide-elementsattrs-if-larger=16",
+            "--mlir-elide-resource-strings-if-larger=16",
+        ],
+    )
+    return len(re.findall(rb"flow\.dispatch @convgemm_conv_\d+::", text))
+
+
+def top_five(logits: torch.Tensor, names: list[str]) -> list[str]:
+    best = logits.softmax(0).topk(5)
+    return [f"{p:6.1%}  {names[i]}" for p, i in zip(best.values, best.indices, strict=True)]
+
+
+def classify(path: Path) -> list[str]:
+    """Prints the result, and returns what is wrong with it."""
+    device = resnet50_device.choose()
+    print(f"Running on {device.description}")
+    image = resnet50_model.read_image(path)
+    model = resnet50_model.pretrained()
+
+    print(f"Exporting and compiling {resnet50_model.REPOSITORY}")
+    flags = [*PLUGIN, *device.flags]
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "resnet50.mlirbc")
+        aot.export(model, image).save_mlir(source)
+        start = time.perf_counter()
+        vmfb = iree.compiler.compile_file(str(source), extra_args=flags)
+        print(f"Compiled in {time.perf_counter() - start:.1f} s with {' '.join(flags)}")
+        kernels = count_kernels(source, flags)
+    convolutions = sum(isinstance(layer, torch.nn.Conv2d) for layer in model.modules())
+    print(f"{kernels} of {convolutions} convolutions run in convgemm's kernels")
+
+    result = runtime.load(vmfb, device.driver).main(runtime.to_device(image, device.driver))
+    ours, theirs = torch.from_numpy(runtime.to_host(result))[0], model(image)[0]
+    names = resnet50_model.class_names()
+    print(f"\n{path.name}\n{'IREE with convgemm':40}PyTorch")
+    for left, right in zip(top_five(ours, names), top_five(theirs, names), strict=True):
+        print(f"{left:40}{right}")
+    error = (ours - theirs).abs().max()
+    print(f"\nThe logits differ by at most {error:.1e}")
+
+    checks = {
+        "some convolutions are not in convgemm's kernels": kernels == convolutions,
+        "the top five differ from PyTorch's": ours.topk(5).indices.equal(theirs.topk(5).indices),
+        f"the logits differ by more than {TOLERANCE}": error <= TOLERANCE,
+    }
+    return [problem for problem, passed in checks.items() if not passed]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "image",
+        nargs="?",
+        type=Path,
+        default=get_sample_data("grace_hopper.jpg", asfileobj=False),
+        help="a photograph (default: Matplotlib's portrait of Grace Hopper)",
+    )
+    path = parser.parse_args().image
+    if not path.is_file():
+        parser.error(f"{path} is not a file")
+    if problems := classify(path):
+        sys.exit(f"FAILED: {'; '.join(problems)}")
+
+
+if __name__ == "__main__":
+    main()

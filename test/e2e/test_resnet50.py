@@ -1,0 +1,14 @@
+"""The sample behind `make demo`: ResNet-50 with its real weights."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SAMPLE = Path(__file__).parents[2] / "samples" / "resnet50.py"
+
+
+def test_classifies_like_pytorch_with_every_convolution_in_our_kernels():
+    result = subprocess.run([sys.executable, SAMPLE], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "53 of 53 convolutions run in convgemm's kernels" in result.stdout
+    assert result.stdout.count("military uniform") == 2  # In our top five and in PyTorch's.
