@@ -156,3 +156,25 @@ func.func @circular_padding(%x: !torch.vtensor<[1,4,9],f32>) -> !torch.vtensor<[
       -> !torch.vtensor<[1,4,12],f32>
   return %y : !torch.vtensor<[1,4,12],f32>
 }
+
+// CHECK-LABEL: func.func @unequal_reflection(
+// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<1x4x12xf32>)
+// CHECK-NOT: torch.aten.reflection_pad1d
+func.func @unequal_reflection(%x: !torch.vtensor<[1,4,9],f32>) -> !torch.vtensor<[1,4,12],f32> {
+  %int1 = torch.constant.int 1
+  %int2 = torch.constant.int 2
+  %amounts = torch.prim.ListConstruct %int1, %int2 : (!torch.int, !torch.int) -> !torch.list<int>
+  %y = torch.aten.reflection_pad1d %x, %amounts
+      : !torch.vtensor<[1,4,9],f32>, !torch.list<int> -> !torch.vtensor<[1,4,12],f32>
+  return %y : !torch.vtensor<[1,4,12],f32>
+}
+
+// CHECK-LABEL: func.func @dropped_batch(
+// CHECK: torch.aten.squeeze.dim %arg0, %int0
+func.func @dropped_batch(%x: !torch.vtensor<[1,4,9],f32>) -> !torch.vtensor<[4,9],f32> {
+  %int0 = torch.constant.int 0
+  %axes = torch.prim.ListConstruct %int0 : (!torch.int) -> !torch.list<int>
+  %y = torch.operator "torch.aten.squeeze.dims"(%x, %axes)
+      : (!torch.vtensor<[1,4,9],f32>, !torch.list<int>) -> !torch.vtensor<[4,9],f32>
+  return %y : !torch.vtensor<[4,9],f32>
+}

@@ -241,6 +241,15 @@ def _ends(amounts: Sequence[Extent], rank: int) -> tuple[list[Extent], list[Exte
     return every[-2::-2], every[::-2]
 
 
+def _repair_squeeze(op: ir.Operation) -> list[ir.Value] | None:
+    """A decomposed unbatched convolution ends in `squeeze.dims`, which IREE lacks."""
+    axes = elements(op.operands[1])
+    if axes is None or len(axes) != 1:
+        return None
+    operands = [op.operands[0], *axes]
+    return [ir.Operation.create("torch.aten.squeeze.dim", [op.result.type], operands).result]
+
+
 # Operands by op. "extra" is the output padding.
 _SIGNATURES = {
     "conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding": (
@@ -262,6 +271,12 @@ REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] =
     },
     "torch.aten.conv_tbc": _repair_tbc,
     "torch.aten.convolution_backward": _repair_backward,
+    "torch.aten.squeeze.dims": _repair_squeeze,
     "torch.aten.pad": _repair_pad,
     "torch.aten._pad_circular": partial(_repair_pad, mode="circular"),
+    **{
+        f"torch.aten.{name}_pad{rank}d": partial(_repair_pad, mode=mode)
+        for name, mode in (("reflection", "reflect"), ("replication", "replicate"))
+        for rank in (1, 2, 3)
+    },
 }

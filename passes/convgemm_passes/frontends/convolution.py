@@ -185,13 +185,14 @@ def _contract(conv: Convolution, image: ir.Value, filter_: ir.Value, init: ir.Va
         for axis, window in windows.items()
     }
     accumulator = tensors.element_type(init)
-    multiply = arith.mulf if isinstance(accumulator, ir.FloatType) else arith.muli
+    is_float = isinstance(accumulator, ir.FloatType)
+    subtract, multiply = (arith.subf, arith.mulf) if is_float else (arith.subi, arith.muli)
 
     def body(x: ir.Value, w: ir.Value, *rest: ir.Value) -> ir.Value:
         *zero_points, total = rest
         factors = [tensors.convert(each, accumulator) for each in (x, w)]
         if zero_points:
-            factors = list(map(arith.subi, factors, zero_points))
+            factors = list(map(subtract, factors, zero_points))
         return tensors.add(total, multiply(*factors))
 
     inputs: list[tensors.Access] = [

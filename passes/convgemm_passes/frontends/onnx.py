@@ -9,7 +9,7 @@ from . import aten, padding, tensors
 from .aten import Axis
 from .convolution import Convolution, Window, lower, reach
 from .extents import Extent, from_integer, maximum, shape_of
-from .onnx_values import constant_integers, integer, integers, optional_input, text
+from .onnx_values import constant_integers, integer, integers, opset, optional_input, text
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
 
 
@@ -89,7 +89,8 @@ def _repair_conv_transpose(op: ir.Operation) -> list[ir.Value] | None:
         return None
     axes, groups = read_axes(op), integer(op, "group", 1)
     infers_pads = pads_automatically(op) or bool(integers(op, "output_shape", []))
-    is_plain = not (infers_pads or _has_empty_bias(op))
+    is_too_old = opset(op) in range(11)
+    is_plain = not (infers_pads or is_too_old or _has_empty_bias(op))
     if is_plain and aten.stock_converts(image, filter_, axes, groups, True):
         return None
     conv = aten.convolve(*_inputs(op), axes, groups, True)

@@ -28,6 +28,14 @@ def integers(op: ir.Operation, name: str, default: list[int]) -> list[int]:
     return [each.value for each in attribute(op, name) or ()] or default
 
 
+def opset(op: ir.Operation) -> int | None:
+    """The version of the operator set, which the importer records on the function."""
+    key = "torch.onnx_meta.opset_version"
+    if key in op.attributes:
+        return int(op.attributes[key].value)
+    return None if op.parent is None else opset(op.parent)
+
+
 def optional_input(op: ir.Operation, position: int) -> ir.Value | None:
     if position >= len(op.operands) or is_none(op.operands[position]):
         return None

@@ -32,10 +32,15 @@ def repeat_edge(position: Dynamic, size: Extent) -> Extent:
 def stock_converts(
     shape: Sequence[int | None], low: Sequence[Extent], high: Sequence[Extent], fold: Fold
 ) -> bool:
-    """IREE reflects and repeats along the last three axes, by constants less than their size."""
+    """IREE reflects and repeats along the last three axes, by constants less than their size.
+
+    It reflects only a static shape, along two axes and by one amount.
+    """
     padded = [axis for axis in range(len(shape)) if low[axis] != 0 or high[axis] != 0]
     depth = len(shape) - min(padded, default=len(shape))
-    if fold is wrap or depth > (2 if None in shape else 3):
+    if fold is wrap or depth > 3:
+        return False
+    if fold is reflect and (depth > 2 or None in shape or len({*low, *high} - {0}) > 1):
         return False
     return all(
         isinstance(amount, int) and amount >= 0 and (size is None or amount < size)
