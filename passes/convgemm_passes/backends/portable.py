@@ -79,7 +79,7 @@ class _MicroTile:
         count = len(self._rows) * len(self._columns) // VECTOR
         return [self._kernel.constant(0, self._type)] * count
 
-    def multiply(self, stage: Index, sums: list[Index]) -> list[Index]:
+    def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         kernel, sums = self._kernel, list(sums)
         with kernel.loop(0, self._depth // VECTOR, 1, sums) as chunk:
             a, b = (

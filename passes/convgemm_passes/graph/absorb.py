@@ -12,7 +12,7 @@ from iree.compiler import ir
 from ..model import layouts
 from ..model.conv import Conv, Layout, Role, Window
 from ..model.size import Size
-from . import edit
+from . import edit, scalars
 from .match import TYPICAL_EXTENT, Factor, Match
 from .structured import Structured
 
@@ -29,11 +29,11 @@ def through_reshape(
     op: ir.Operation, layout: Layout, extent: Callable[[str], Size], forwards: bool = False
 ) -> Layout | None:
     """The layout of a reshape's operand given its result's, or `forwards` the other way round."""
+    if op.name not in ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape"):
+        return None
     other = op.result if forwards else op.operands[0]
     if op.name == "tensor.cast":
         return layout if edit.is_tensor(other) else None
-    if op.name not in ("tensor.expand_shape", "tensor.collapse_shape"):
-        return None
     if (op.name == "tensor.collapse_shape") == forwards:
         return layouts.merged(layout, edit.reassociation(op))
     return layouts.divided(layout, edit.reassociation(op), edit.shape(other), extent)
@@ -42,7 +42,6 @@ def through_reshape(
 class _Absorber:
     def __init__(self, match: Match, factor: Factor, role: Role) -> None:
         self._match, self._factor, self._role = match, factor, role
-        self._padded: set[str] = set()  # windows that may read past their image
 
     def run(self) -> None:
         match, factor = self._match, self._factor
@@ -111,19 +110,16 @@ class _Absorber:
         strides: list[int],
         change: Callable[[Window, Size, int], Window | None],
     ) -> Source | None:
-        windows, parameters, touched = list(conv.windows), self._match.parameters, set()
+        windows, parameters = list(conv.windows), self._match.parameters
         for axis in (i for i, flag in enumerate(changed) if flag):
             letter = conv.letters((layout[axis],), "image") or layout[axis]
-            if len(letter) != 1 or not letter.isdigit() or (change is _cropped and letter in self._padded):
+            if len(letter) != 1 or not letter.isdigit():
                 return None
             window = change(windows[int(letter)], parameters.size(offsets[axis], 1), strides[axis])
             if window is None:
                 return None
             size = parameters.size(edit.extent(op, op.operands[0], axis), TYPICAL_EXTENT)
             windows[int(letter)] = replace(window, size=size)
-            touched.add(letter)
-        if change is _embedded:
-            self._padded |= touched
         return op.operands[0], layout, replace(conv, windows=tuple(windows))
 
     def _through_copy(self, view: Structured, layout: Layout, conv: Conv) -> Source | None:
@@ -157,13 +153,13 @@ class _Absorber:
 
     def _is_zero(self, value: ir.Value) -> bool:
         """Whether a scalar or a whole tensor adds nothing to the sum."""
-        point, number = self._factor.zero_point, edit.number(value)
+        point, number, unsigned = self._factor.zero_point, edit.number(value), self._factor.dtype == "u8"
         if point is None:
             return number == 0
         if number is not None:
-            return edit.number(point) == (number % 256 if self._factor.dtype == "u8" else number)
-        widened = edit.producer(point, "arith.extui" if self._factor.dtype == "u8" else "arith.extsi")
-        return widened is not None and widened.operands[0] == value
+            return point.number == (number % 256 if unsigned else number)
+        widened = point.op == ("arith.extui" if unsigned else "arith.extsi")
+        return widened and point.operands[0].value == scalars.read(value).value
 
 
 def _embedded(window: Window, offset: Size, stride: int) -> Window | None:
@@ -177,8 +173,8 @@ def _embedded(window: Window, offset: Size, stride: int) -> Window | None:
 
 def _cropped(window: Window, offset: Size, step: int) -> Window | None:
     """The window over a tensor that a slice was taken from."""
-    if not isinstance(offset, int) or not isinstance(window.pad, int):
-        return None
+    if not isinstance(offset, int) or not isinstance(window.pad, int) or not window.stays_inside:
+        return None  # Zeros around the slice are not zeros in the tensor.
     pad = window.pad * step - offset
     return replace(window, pad=pad, stride=window.stride * step, dilation=window.dilation * step)
 

@@ -58,6 +58,9 @@ class ConvOp:
         op.location = location
         return op.result
 
+    def extent(self, before: ir.Operation, size: Size) -> int | ir.Value:
+        return size if isinstance(size, int) else self.size(before, size)
+
     def size(self, before: ir.Operation, size: Size) -> ir.Value:
         """Computes a size on the host."""
         b = Builder()

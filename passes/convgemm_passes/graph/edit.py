@@ -51,9 +51,9 @@ def tensor_type(sizes: Iterable[object], dtype: str) -> str:
 
 def splat(value: ir.Value) -> ir.Attribute | None:
     """The constant that a scalar is, or that every element of a tensor is."""
-    if fill := producer(value, "linalg.fill"):
-        same = str(fill.operands[0].type) == element_type(value)
-        return splat(fill.operands[0]) if same else None
+    if filling := producer(value, "linalg.fill"):
+        same = str(filling.operands[0].type) == element_type(value)
+        return splat(filling.operands[0]) if same else None
     if constant := producer(value, "arith.constant"):
         attribute = constant.attributes["value"]
         if isinstance(attribute, ir.DenseElementsAttr):
@@ -121,12 +121,43 @@ def empty(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str) -> 
     return build(before, f"%e = tensor.empty({names}) : {tensor_type(sizes, dtype)}", *dynamic).result
 
 
+def filled(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str, number: int) -> ir.Value:
+    scalar = build(before, f"%n = arith.constant {number} : {dtype}").result
+    return fill(before, empty(before, sizes, dtype), scalar)
+
+
+def fill(before: ir.Operation, tensor: ir.Value, scalar: ir.Value) -> ir.Value:
+    text = f"%t = linalg.fill ins(%0 : {scalar.type}) outs(%1 : {tensor.type}) -> {tensor.type}"
+    return build(before, text, scalar, tensor).result
+
+
 def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
     """Gives `old`'s users `new`, and erases what that leaves unused."""
     if new.type != old.type:
         new = build(before, f"%c = tensor.cast %0 : {new.type} to {old.type}", new).result
     old.replace_all_uses_with(new)
     erase_unused([old])
+
+
+def reshaped(before: ir.Operation, tensor: ir.Value, sizes: Sequence[int | ir.Value]) -> ir.Value:
+    if shape(tensor) == list(sizes):
+        return tensor
+    operands = [tensor]
+    source = shaped_type(tensor.type, extents(before, tensor), operands)
+    result = shaped_type(tensor_type(sizes, element_type(tensor)), sizes, operands)
+    return build(before, f"%t = flow.tensor.reshape %0 : {source} -> {result}", *operands).result
+
+
+def extents(before: ir.Operation, tensor: ir.Value) -> list[int | ir.Value]:
+    return [extent(before, tensor, axis) for axis in range(len(shape(tensor)))]
+
+
+def shaped_type(tensor: object, sizes: Sequence[int | ir.Value], operands: list[ir.Value]) -> str:
+    """A type as the flow dialect writes it. Its dynamic extents join `operands`."""
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    names = ", ".join(f"%{len(operands) + i}" for i in range(len(dynamic)))
+    operands += dynamic
+    return f"{tensor}{{{names}}}" if dynamic else str(tensor)
 
 
 def erase_unused(values: Iterable[ir.Value]) -> None:

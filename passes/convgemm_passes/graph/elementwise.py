@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from ..model.conv import Layout
-from . import edit
+from . import edit, scalars
 from .conv_op import step_of
-from .programs import ProgramBuilder, Scalar
+from .scalars import Scalar
 from .structured import Structured
 
 
@@ -55,28 +55,20 @@ class Elementwise:
         used = [self.yielded, *(x for op in self.body for x in op.operands)]
         return [*(value for value, _ in self.reads), *(x for x in used if x not in inside)]
 
-    def evaluate(
-        self, program: ProgramBuilder, layout: Layout, read: Callable[[ir.Value, Layout], Scalar]
-    ) -> Scalar:
-        """Adds the body to a program, given the result's layout."""
-        scalars = {
+    def evaluate(self, layout: Layout, read: Callable[[ir.Value, Layout], Scalar]) -> Scalar:
+        """An element of the result, given the result's layout."""
+        known = {
             argument: read(value, tuple("" if axis is None else layout[axis] for axis in axes))
             for argument, (value, axes) in zip(self.arguments, self.reads, strict=True)
         }
 
         def scalar(value: ir.Value) -> Scalar:
-            return scalars[value] if value in scalars else program.read(value)
+            return known.get(value) or scalars.read(value)
 
         for op in self.body:
-            if op.name == "arith.constant" or op is self.op or edit.users(op.result) != _asserts(op):
-                step = step_of(op, ())
-                operands = map(scalar, op.operands)
-                scalars[op.result] = program.apply(step.op, step.dtype, *operands, attributes=step.attributes)
+            step = step_of(op, ())
+            known[op.result] = Scalar(step.op, step.dtype, tuple(map(scalar, op.operands)), step.attributes)
         return scalar(self.yielded)
-
-
-def _asserts(op: ir.Operation) -> list[ir.Operation]:
-    return [user for user in edit.users(op.result) if user.name == "cf.assert"]
 
 
 def _is_arithmetic(op: ir.Operation) -> bool:

@@ -74,20 +74,13 @@ def _dispatch(
     dtype: str,
 ) -> ir.Value:
     operands = [*tensors]
-
-    def typed(tensor: object, sizes: Sequence[int | ir.Value]) -> str:
-        dynamic = [size for size in sizes if not isinstance(size, int)]
-        names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
-        operands.extend(dynamic)
-        return f"{tensor}{{{names}}}" if dynamic else str(tensor)
-
     narrow = "%n = arith.index_castui %0 : index to i32"
     operands += [edit.build(op, narrow, parameter).result for parameter in conv.parameters]
     arguments = join(f"%{i}" for i in range(len(operands)))
-    types = [typed(x.type, [edit.extent(op, x, i) for i in range(len(edit.shape(x)))]) for x in tensors]
+    types = [edit.shaped_type(x.type, edit.extents(op, x), operands) for x in tensors]
     types += ["i32"] * len(conv.parameters)
-    sizes = [size if isinstance(size, int) else conv.size(op, size) for size in shape]
-    results = [typed(edit.tensor_type(sizes, dtype), sizes)]
+    sizes = [conv.extent(op, size) for size in shape]
+    results = [edit.shaped_type(edit.tensor_type(sizes, dtype), sizes, operands)]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "

@@ -10,12 +10,12 @@ from ..model.conv import Layout
 from ..model.target import Target
 from ..model.types import BYTES
 from ..options import Options
-from . import conv_op, edit
+from . import conv_op, edit, scalars
 from .absorb import through_reshape
 from .constants import Constants
 from .conv_op import ConvOp
 from .elementwise import Elementwise
-from .programs import ProgramBuilder, Scalar
+from .scalars import SUM, Scalar
 from .targets import read_target
 
 _MOST_OPERATIONS = 64
@@ -119,7 +119,6 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
     problem, (last, result_layout) = conv.problem, list(chain.layouts.items())[-1]
     anchor = edit.producer(last)
     assert anchor
-    program = ProgramBuilder(anchor, problem.epilogue.inputs[0])
     outputs = problem.conv.letters(result_layout, "result")
     budget = _MOST_OPERATIONS
 
@@ -141,23 +140,23 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
         op = edit.producer(value)
         if op == chain.op:
             extras = zip(conv.tensors[2:], problem.extras, strict=True)
-            scalars = [program.sum, *(read(tensor, extra.layout) for tensor, extra in extras)]
+            known = [Scalar(SUM, problem.epilogue.inputs[0]), *(read(x, y.layout) for x, y in extras)]
             for step in problem.epilogue.steps:
-                operands = (scalars[i] for i in step.operands)
-                scalars.append(program.apply(step.op, step.dtype, *operands, attributes=step.attributes))
-            return scalars[problem.epilogue.result]
+                operands = tuple(known[i] for i in step.operands)
+                known.append(Scalar(step.op, step.dtype, operands, step.attributes))
+            return known[problem.epilogue.result]
         elementwise = Elementwise.of(op)
         if elementwise and (value in chain.layouts or joins(elementwise, layout)):
-            return elementwise.evaluate(program, layout, read)
+            return elementwise.evaluate(layout, read)
         if op and value in chain.layouts:
             return read(op.operands[0], chain.layouts[op.operands[0]])
         if op and edit.is_tensor(value) and value not in taken:
             source = through_reshape(op, layout, lambda x: problem.conv.extent(x, "result"))
             if source is not None:
                 return read(op.operands[0], source)
-        return program.read(value, layout)
+        return scalars.read(value, layout)
 
-    fused = program.attach(conv, read(last, result_layout), result_layout)
+    fused = scalars.with_epilogue(conv, read(last, result_layout), result_layout, anchor)
     result = fused.create(anchor, chain.op.location)
     for value, layout in chain.layouts.items():
         for dim in (user for user in edit.users(value) if user.name == "tensor.dim" and value != last):

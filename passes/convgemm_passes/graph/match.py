@@ -7,7 +7,8 @@ from iree.compiler import ir
 from ..model.conv import FORWARD, Conv, Layout, Window
 from ..model.size import Parameter, Size
 from ..model.types import BYTES, accumulator, is_float
-from . import edit
+from . import edit, scalars
+from .scalars import Scalar
 from .structured import Structured
 
 MOST_WINDOWS = 10  # Each is named by a digit.
@@ -23,7 +24,7 @@ class Factor:
 
     value: ir.Value
     dtype: str
-    zero_point: ir.Value | None = None
+    zero_point: Scalar | None = None
     layout: Layout = ()
 
 
@@ -170,6 +171,13 @@ def _factors(view: Structured) -> list[tuple[int, Factor]]:
         if not {dtype, result} <= BYTES.keys() or BYTES[result] > BYTES[accumulator(dtype)]:
             raise Unsupported(f"it sums {dtype} in {result}")
         assert is_float(dtype) == is_float(result)
-        return arguments.index(term), Factor(operands[arguments.index(term)], dtype, zero_point)
+        at = arguments.index(term)
+        return at, Factor(operands[at], dtype, zero_point and _zero_point(zero_point))
 
     return [factor(term) for term in terms]
+
+
+def _zero_point(value: ir.Value) -> Scalar:
+    if cast := edit.producer(value, "arith.extsi", "arith.extui"):
+        return Scalar(cast.name, "i32", (scalars.read(cast.operands[0]),))
+    return scalars.read(value)

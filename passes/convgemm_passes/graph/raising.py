@@ -10,13 +10,13 @@ from ..model.implicit_gemm import Problem
 from ..model.program import Program
 from ..model.size import product, typical
 from ..model.target import Target
-from ..model.types import BYTES, accumulator, is_float
+from ..model.types import BYTES, accumulator
 from ..options import Options
-from . import edit
+from . import edit, quantised, scalars
 from .absorb import absorb
 from .conv_op import ConvOp
 from .match import Match, Unsupported, is_convolution, match
-from .programs import ProgramBuilder, Scalar
+from .scalars import SUM, Scalar
 from .structured import Structured
 from .targets import NoTarget, read_target
 
@@ -34,16 +34,22 @@ def raise_convolutions(module: ir.Operation, options: Options) -> None:
         for view in convolutions:
             leave(view.op, str(reason), options)
         return
+    if convolutions:
+        quantised.expand_affine_ops(module)
     for view in reversed(convolutions):  # Erasing one never erases a later one.
         try:
             found = match(view)
             absorb(found)
+            if scale := quantised.absorb_dequantisation(found):
+                absorb(found)
+            quantised.absorb_shift(found.image)
+            quantised.absorb_shift(found.filter)
             found.conv = replace(found.conv, direction=_direction(found))
             _check_limits(found, target)
         except Unsupported as reason:
             leave(view.op, str(reason), options)
         else:
-            edit.replace(view.op, view.op.result, _raised(found))
+            edit.replace(view.op, view.op.result, _raised(found, scale))
 
 
 def _direction(found: Match) -> str:
@@ -76,7 +82,7 @@ def _check_limits(found: Match, target: Target) -> None:
         raise Unsupported(f"its transposed stride exceeds {_LARGEST_SPACING}")
 
 
-def _raised(found: Match) -> ir.Value:
+def _raised(found: Match, scale: Scalar | None) -> ir.Value:
     op, conv = found.op, found.conv
     initial = list(op.operands)[-1]
     if _is_empty(conv):
@@ -86,22 +92,16 @@ def _raised(found: Match) -> ir.Value:
     problem = Problem(conv, image, filter_, Operand(dtype, found.result_layout), (), Program((dtype,)))
     raised = ConvOp(problem, (found.image.value, found.filter.value), tuple(found.parameters.values))
 
-    program, kind = ProgramBuilder(op, dtype), "f" if is_float(dtype) else "i"
-    total = program.sum
+    total = quantised.corrected(Scalar(SUM, dtype), found, raised)
+    if scale:
+        total = scalars.arithmetic("mul", Scalar("arith.sitofp", "f32", (total,)), scale)
     if edit.number(initial) != 0 and not edit.producer(initial, "tensor.empty"):
-        start = _cast(program, program.read(initial, found.result_layout), dtype)
-        total = program.apply(f"arith.add{kind}", dtype, total, start)
-    result = _cast(program, total, edit.element_type(op.result))
-    return program.attach(raised, result, found.result_layout).create(op, op.location)
+        start = scalars.cast(scalars.read(initial, found.result_layout), total.dtype)
+        total = scalars.arithmetic("add", total, start)
+    result = scalars.cast(total, edit.element_type(op.result))
+    return scalars.with_epilogue(raised, result, found.result_layout, op).create(op, op.location)
 
 
 def _is_empty(conv: Conv) -> bool:
     extents = [conv.batch, conv.groups, conv.channels, conv.filters]
     return 0 in extents + [n for window in conv.windows for n in (window.taps, window.outputs)]
-
-
-def _cast(program: ProgramBuilder, x: Scalar, dtype: str) -> Scalar:
-    if x.dtype == dtype:
-        return x
-    ops = ("extf", "truncf") if is_float(dtype) else ("extsi", "trunci")
-    return program.apply(f"arith.{ops[BYTES[dtype] < BYTES[x.dtype]]}", dtype, x)

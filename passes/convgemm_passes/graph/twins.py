@@ -181,8 +181,7 @@ def _transpose(before: ir.Operation, value: ir.Value, order: Permutation) -> ir.
     if edit.producer(value, "tensor.empty"):
         return result
     if fill := edit.producer(value, "linalg.fill"):
-        text = f"%t = linalg.fill ins(%0 : {fill.operands[0].type}) outs(%1 : {result.type}) -> {result.type}"
-        return edit.build(before, text, fill.operands[0], result).result
+        return edit.fill(before, result, fill.operands[0])
     text = f"%t = linalg.transpose ins(%0 : {value.type}) outs(%1 : {result.type}) permutation = {list(order)}"
     return edit.build(before, text, value, result).result
 

@@ -31,7 +31,7 @@ class Copy(Protocol):
 class Mma(Protocol):
     def zeros(self) -> list[Index]: ...
 
-    def multiply(self, stage: Index, sums: list[Index]) -> list[Index]:
+    def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         """Adds one stage's product. On return, the stages before it are no longer being read."""
 
     def settle(self, sums: list[Index]) -> list[Index]:
@@ -83,6 +83,15 @@ def run(kernel: Kernel, plan: Plan, role: Role) -> None:
         position[0] = (position[0] + tile.steps) % (2 * stages)
 
 
+def preload(kernel: Kernel, plan: Plan, copy: Copy) -> None:
+    """Copies every step of an operand that all of the workgroup's tiles share."""
+    tile = _tile(kernel, plan, kernel.workgroup)
+    k = Walk(kernel, plan.tilings[2], 0, {})
+    with kernel.loop(0, tile.steps, 1, k.origin) as i:
+        copy.fetch(Step(tile.batch, tile.rows, k), i)()
+        k.advance()
+
+
 def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Index) -> list[Index]:
     stages, sync, mma = plan.schedule.stages, role.sync, role.mma
     k = Walk(kernel, plan.tilings[2], tile.first_step, tile.batch.values)
@@ -121,7 +130,7 @@ def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Ind
         if mma:
             lap, stage = reading
             sync.before_read(stage, lap)
-            sums[:] = mma.multiply(stage, sums)
+            sums[:] = mma.multiply(stage, i, sums)
             sync.after_read(previous[0], less(0, i))
             previous[0] = stage
             advance(reading)

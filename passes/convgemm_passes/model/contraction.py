@@ -103,13 +103,23 @@ class Contraction:
         """Every tensor, in the order of the kernel's bindings."""
         return (*self.factors, *self.extras, self.out)
 
+    @cached_property
+    def touched_bytes(self) -> int:
+        """A window narrower than its stride skips part of its tensor."""
+        dims = self.batch + self.m + self.n + self.k
+        return sum(
+            min(x.bytes, volume(tuple(d for d in dims if x.uses((d,)))) * BYTES[x.dtype])
+            for x in self.accesses
+        )
+
     def simplified(self) -> "Contraction":
         """Drops dimensions of extent 1, and merges neighbours that every tensor keeps together."""
         result = self
-        for field in ("batch", "m", "n", "k"):
+        for field in _SPACES:
             for dim in getattr(result, field):
                 if dim.extent == 1:
                     result = result._rewritten(field, (dim,), ())
+        for field in _SPACES:
             while pair := next(filter(result._together, pairwise(getattr(result, field))), None):
                 merged = Dim(f"{pair[0].name}*{pair[1].name}", pair[0].extent * pair[1].extent)
                 result = result._rewritten(field, pair, (merged,))
@@ -161,6 +171,7 @@ class Contraction:
 
 
 SPLIT = "split"
+_SPACES = ("batch", "m", "n", "k")
 
 
 def volume(space: Space) -> int:

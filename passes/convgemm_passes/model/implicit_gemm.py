@@ -120,7 +120,7 @@ class _WindowView:
             Dim(p, period),
             outputs,
             Dim(t, count),
-            Axis(window.size, image_terms, start, checked=not _stays_inside(window)),
+            Axis(window.size, image_terms, start, checked=not window.stays_inside),
             filter_axis,
             Axis(window.outputs, result_terms, checked=not divides(period, window.outputs)),
         )
@@ -135,11 +135,3 @@ def _phase(window: Window, residue: int, tap_step: int) -> tuple[int, int, int]:
         if position % window.spacing == 0:
             return tap, ceil_div(window.taps - tap, tap_step), position // window.spacing
     return 0, 0, 0
-
-
-def _stays_inside(window: Window) -> bool:
-    match window:
-        case Window(size=int(size), taps=int(taps), outputs=int(outputs), pad=int(pad), spacing=1):
-            last = (outputs - 1) * window.stride + (taps - 1) * window.dilation - pad
-            return pad <= 0 and last < size
-    return False

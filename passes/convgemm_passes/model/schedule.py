@@ -1,11 +1,13 @@
 """Every decision about one kernel, as data."""
 
+import math
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
 
 from .contraction import Contraction, Space, volume
 from .shared import Padding
-from .size import Size, ceil_div, product, typical
+from .size import Lookup, Size, ceil_div, product, typical
 from .target import Target
 from .tiling import Tiling
 
@@ -31,6 +33,7 @@ class Schedule:
     # Decided by convgemm-promote-shared.
     copies: tuple[str, ...] = ()  # how A and B reach shared memory: "gather" or "tma"
     stages: int = 0
+    resident: bool = False  # All of B's steps are copied once, and stay for every tile.
     # Decided by convgemm-pad-shared.
     padding: tuple[Padding, ...] = ()  # of A, of B and, if it passes through, of the result
 
@@ -65,23 +68,28 @@ class Plan:
         return int(ceil_div(typical(self.tilings[2].tiles), self.schedule.splits))
 
     @cached_property
-    def dram_cycles(self) -> float:
-        """The time to touch each tensor once."""
-        chip = self.target.chip
-        return sum(x.bytes for x in self.problem.accesses) / (chip.dram_bytes * chip.units)
+    def mean_steps(self) -> float:
+        """Stride phases differ in their taps."""
+        tables = [dim.extent.table for dim in self.problem.k if isinstance(dim.extent, Lookup)]
+        return self.steps * math.prod(statistics.fmean(table) / max(table) for table in tables)
 
     @cached_property
-    def split_cycles(self) -> float:
-        """What it costs to write partial sums, and to add them in a second dispatch."""
-        problem, chip, splits = self.problem, self.target.chip, self.schedule.splits
-        if splits == 1:
-            return 0
-        partial_bytes = 4 * splits * volume(problem.batch + problem.m + problem.n)
-        traffic = partial_bytes / (chip.dram_bytes * chip.units)
-        return _SUM_CYCLES + _CYCLES_PER_SPLIT * splits + 1.5 * traffic
+    def dram_cycles(self) -> float:
+        """The time to touch once what the contraction needs of each tensor."""
+        chip = self.target.chip
+        return self.problem.touched_bytes / (chip.dram_bytes * chip.units)
 
 
-_SUM_CYCLES, _CYCLES_PER_SPLIT = 4000, 25
+def split_cycles(problem: Contraction, target: Target, splits: int) -> float:
+    """What it costs to write partial sums, and to add them in a second dispatch."""
+    if splits == 1:
+        return 0
+    partial_bytes = 4 * splits * volume(problem.batch + problem.m + problem.n)
+    traffic = partial_bytes / (target.chip.dram_bytes * target.chip.units)
+    return S["sum"] + S["each"] * splits + S["traffic"] * traffic
+
+
+S = dict(sum=3000, each=15, traffic=1.0)
 
 # Longer sums are split, which bounds their rounding error and the time that a thread runs.
 _LONGEST_SUM = 1 << 15

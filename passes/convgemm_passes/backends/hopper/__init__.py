@@ -3,7 +3,7 @@
 import math
 
 from ...kernels import main_loop
-from ...kernels.builder import equal, less, natural
+from ...kernels.builder import Index, equal, less, natural
 from ...kernels.epilogue import Epilogue
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Role
@@ -17,22 +17,24 @@ from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
-    problem, units, warps = plan.kernel_problem, plan.target.chip.units, wgmma.consumer_warps(plan)
-    workgroups = min(plan.tiles, units) if isinstance(plan.tiles, int) else units
-    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, workgroups)
+    problem, warps = plan.kernel_problem, wgmma.consumer_warps(plan)
+    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, wgmma.workgroups(plan))
     kernel.attributes.append("nvvm.minctasm = 1 : i32")
     ring = Ring(kernel, plan)
     copies = [_copy(ring, side) for side in (0, 1)]
     length = problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
     epilogue = Epilogue(kernel, problem, problem.n[-1], length)
     engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
-    scratch = kernel.bind_scratch((2 * workgroups + 1) * MAP_BYTES) if engines else None
+    if engines:
+        scratch = kernel.bind_scratch((2 * kernel.workgroups + 1) * MAP_BYTES)
+        for copy in engines:
+            copy.locate_map(scratch)
 
     # The shuffle tells the assembler that a warp's threads all take the same branches.
     shuffle = "shfl.sync.idx.b32 $0, $1, 0, 31, -1;"
     warp = natural(ptx(kernel, shuffle, kernel.thread // 32, results=["i32"])[0], 4 + warps)
     with kernel.when(equal(kernel.thread, 0)):
-        ring.initialise(sum(copy.arrivals for copy in copies))
+        ring.initialise([copy.arrivals for copy in copies])
     kernel.effect("nvvm.barrier")  # As inline PTX, LLVM would copy it into both branches.
 
     # The three warpgroups share 504 registers a thread.
@@ -40,26 +42,37 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     with kernel.when(less(warp, 4)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.dec.sync.aligned.u32 {producer_registers};")
-        for i, copy in enumerate(engines):
-            assert scratch
-            copy.locate_map(scratch)
-            issuer = equal(kernel.thread, 32 * i)
-            with kernel.when(equal(warp, i)):
-                copy.build_map()
-                if len(engines) == 2:  # Each has a warp to itself.
-                    with kernel.when(issuer):
-                        main_loop.run(kernel, plan, Role(ProducerSync(ring), [copy]))
-            copy.issuer = issuer
-        if len(engines) < 2:
-            main_loop.run(kernel, plan, Role(ProducerSync(ring), copies))
+        _produce(ring, copies, warp)
     with kernel.when(less(3, warp)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.inc.sync.aligned.u32 {(504 - producer_registers) // 2};")
         consumer = natural(warp - kernel.constant(4), warps)
         team = consumer // (4 * plan.schedule.workers[0])
         sync = ConsumerSync(ring, team, not any(isinstance(copy, AsyncCopy) for copy in copies))
+        if plan.schedule.resident:
+            sync.wait_for(ring.preloaded, 0)
         main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, epilogue, consumer), team=team))
     return kernel
+
+
+def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index) -> None:
+    """A tensor copy is one warp's work, and a gather is the whole warpgroup's."""
+    kernel, plan = ring.kernel, ring.plan
+    for side, copy in enumerate(copies):
+        if isinstance(copy, TensorCopy):
+            copy.takes_part = equal(warp, side)
+            with kernel.when(copy.takes_part):
+                copy.build_map()
+    streams = [copies[side] for side in wgmma.streamed(plan)]
+    if plan.schedule.resident:
+        with kernel.when(copies[1].takes_part):
+            main_loop.preload(kernel, plan, copies[1])
+    if all(isinstance(copy, TensorCopy) for copy in streams):
+        for copy in streams:
+            with kernel.when(copy.takes_part):
+                main_loop.run(kernel, plan, Role(ProducerSync(ring), [copy]))
+    else:
+        main_loop.run(kernel, plan, Role(ProducerSync(ring), streams))
 
 
 def _copy(ring: Ring, side: int) -> TensorCopy | AsyncCopy | PlainCopy:

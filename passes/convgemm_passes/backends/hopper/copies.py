@@ -11,7 +11,7 @@ from ...kernels.tensor import Tensor, coordinate
 from ...model.families import wgmma
 from ...model.families.wgmma import WARPGROUP
 from ...model.types import BYTES
-from .ptx import address, arrive, fence_for_async_reads, ptx, registers
+from .ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
 from .ring import MAP_BYTES, Ring
 
 # A first coordinate at which a whole box lies outside the tensor, and so reads as zeros.
@@ -20,6 +20,7 @@ _NOWHERE = -256
 
 class _Copy:
     arrivals = WARPGROUP  # at the stage's full barrier
+    takes_part: Flag = True  # whether this one of the producer's threads does
 
     def __init__(self, ring: Ring, side: int) -> None:
         self._ring, self._side, self._kernel, plan = ring, side, ring.kernel, ring.plan
@@ -47,7 +48,7 @@ class PlainCopy(_Copy):
                 text = f"st.shared.v4.b32 [$0], {registers(1, 4)};"
                 ptx(kernel, text, self._destination(stage, chunk), *words, when=chunk.present)
             fence_for_async_reads(kernel)
-            arrive(kernel, self._ring.full(stage))
+            arrive(kernel, self._ring.arrival(stage, self._side))
 
         return complete
 
@@ -62,7 +63,7 @@ class AsyncCopy(_Copy):
                 source = self._base + kernel.cast("extui", select(valid, offset, 0), "i64") * size
                 destination = self._destination(stage, chunk) + i * size
                 ptx(kernel, text, destination, source, select(valid, size, 0), when=chunk.present)
-        ptx(kernel, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", self._ring.full(stage))
+        ptx(kernel, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", self._ring.arrival(stage, self._side))
         return lambda: None
 
 
@@ -75,7 +76,6 @@ class TensorCopy(_Copy):
         super().__init__(ring, side)
         self._axes = wgmma.map_of(ring.plan, side) or []
         self._map: Index = 0
-        self.issuer: Flag = True  # which of the threads that run this copy issues it
 
     def locate_map(self, scratch: Value) -> None:
         kernel = self._kernel
@@ -104,17 +104,20 @@ class TensorCopy(_Copy):
                 if i:
                     stride = kernel.size(axis.stride * self._width, dtype="i64")
                     put("global_stride", f"{i - 1}, $1", kernel.value(stride, "i64"), bits=64)
+        # The assembler does not wait for the fence to drop a map that an earlier kernel left
+        # cached at this address. Waiting for an empty group of bulk copies does.
         ptx(
             kernel,
             "bar.warp.sync -1; tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic"
             f".release.gpu.sync.aligned [$0], [$1], {MAP_BYTES}; "
-            f"fence.proxy.tensormap::generic.acquire.gpu [$0], {MAP_BYTES};",
+            f"fence.proxy.tensormap::generic.acquire.gpu [$0], {MAP_BYTES}; "
+            "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;",
             self._map,
             draft,
         )
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
-        kernel, barrier = self._kernel, self._ring.full(stage)
+        kernel, barrier = self._kernel, self._ring.arrival(stage, self._side)
         outer, inner = (step.rows[self._side], step.k)[:: 1 if self._gather.store_axis else -1]
         across, down = inner.tiling, outer.tiling
         size = across.size * down.per_tile * down.box_volume * self._width
@@ -122,7 +125,7 @@ class TensorCopy(_Copy):
             f"cp.async.bulk.tensor.{len(self._axes)}d.shared::cluster.global"
             f".mbarrier::complete_tx::bytes [$0], [$2, {registers(3, len(self._axes))}], [$1];"
         )
-        with kernel.when(self.issuer):
+        with kernel.when(self.takes_part), kernel.when(elect(kernel)):
             ptx(kernel, f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {size};", barrier)
             for i in range(across.per_tile):
                 for j in range(down.per_tile):

@@ -33,7 +33,7 @@ class Wgmma:
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
         return [zero] * (self._slabs * self._columns // 2)
 
-    def multiply(self, stage: Index, sums: list[Index]) -> list[Index]:
+    def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         plan, count = self._plan, self._columns // 2
         width = BYTES[plan.problem.a.dtype]
         depth = DEPTH_BYTES // width
@@ -43,6 +43,7 @@ class Wgmma:
         else:
             turned = [int(wgmma.transposed(plan, side)) for side in (0, 1)]
             types, options = f"f32.{a}.{b}", f"1, 1, 1, {turned[0]}, {turned[1]}"
+        slot = step if plan.schedule.resident else stage
         lines, descriptors = ["wgmma.fence.sync.aligned;"], []
         for k in range(0, wgmma.live_depth(plan), depth):
             for slab in range(self._slabs):
@@ -52,7 +53,7 @@ class Wgmma:
                     f"{registers(slab * count, count)}, ${at}, ${at + 1}, {options};"
                 )
                 row = self._first_row + slab * SLAB
-                descriptors += [self._descriptor(stage, 0, row, k), self._descriptor(stage, 1, 0, k)]
+                descriptors += [self._descriptor(stage, 0, row, k), self._descriptor(slot, 1, 0, k)]
         lines.append("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;")
         return [*ptx(self._kernel, " ".join(lines), *descriptors, update=self._values(sums))]
 

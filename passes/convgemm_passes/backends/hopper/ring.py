@@ -1,6 +1,6 @@
 """The ring of stages in shared memory, and the barriers that hand a stage back and forth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ...kernels.builder import Flag, Index, all_of, equal
@@ -18,7 +18,9 @@ class Ring:
     def __init__(self, kernel: Kernel, plan: Plan) -> None:
         self.kernel, self.plan, stages = kernel, plan, plan.schedule.stages
         self._slots = wgmma.slot_bytes(plan, 0), wgmma.slot_bytes(plan, 1)
-        start = self._allocate(stages * sum(self._slots) + RING_ALIGNMENT, 16)
+        self._a_bytes = stages * self._slots[0]
+        b_bytes = (plan.steps if plan.schedule.resident else stages) * self._slots[1]
+        start = self._allocate(self._a_bytes + b_bytes + RING_ALIGNMENT, 16)
         self._start = (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT
         self.drafts = self._allocate(CONTROL_BYTES, MAP_BYTES)
         self._barriers = self.drafts + 2 * MAP_BYTES
@@ -26,7 +28,7 @@ class Ring:
         self.staging = self._allocate(staging, 16)
 
     def tile(self, stage: Index, side: int) -> Index:
-        return self._start + stage * sum(self._slots) + side * self._slots[0]
+        return self._start + side * self._a_bytes + stage * self._slots[side]
 
     def full(self, stage: Index) -> Index:
         return self._barriers + stage * 16
@@ -37,11 +39,23 @@ class Ring:
     def turn(self, team: Index) -> Index:
         return self.full(self.plan.schedule.stages) + team * 8
 
-    def initialise(self, producer_arrivals: int) -> None:
-        warps = 4 * self.plan.schedule.workers[0]
+    @property
+    def preloaded(self) -> Index:
+        return self.turn(2)
+
+    def arrival(self, stage: Index, side: int) -> Index:
+        """The barrier at which a copy reports."""
+        return self.full(stage) if side in wgmma.streamed(self.plan) else self.preloaded
+
+    def initialise(self, arrivals: Sequence[int]) -> None:
+        """Takes the number of times that each operand's copy arrives in a step."""
+        plan, warps = self.plan, 4 * self.plan.schedule.workers[0]
         counts = [(self.turn(team), warps) for team in range(2)]
-        for stage in range(self.plan.schedule.stages):
-            counts += [(self.full(stage), producer_arrivals), (self.empty(stage), warps)]
+        if plan.schedule.resident:
+            counts.append((self.preloaded, plan.steps * arrivals[1]))
+        streaming = sum(arrivals[side] for side in wgmma.streamed(plan))
+        for stage in range(plan.schedule.stages):
+            counts += [(self.full(stage), streaming), (self.empty(stage), warps)]
         for barrier, count in counts:
             ptx(self.kernel, f"mbarrier.init.shared::cta.b64 [$0], {count};", barrier)
         fence_for_async_reads(self.kernel)
@@ -76,7 +90,11 @@ class ConsumerSync(Sync):
             arrive(self._kernel, self._ring.turn(self._team ^ 1), self._leader)
 
     def before_read(self, stage: Index, lap: Index) -> None:
-        wait(self._kernel, self._ring.full(stage), lap)
+        self.wait_for(self._ring.full(stage), lap)
+
+    def wait_for(self, barrier: Index, parity: Index) -> None:
+        """cp.async reports without a fence, so its readers need one."""
+        wait(self._kernel, barrier, parity)
         if not self._fenced:
             fence_for_async_reads(self._kernel)
 

@@ -60,4 +60,4 @@ def ranked(problem: Contraction, target: Target) -> list[Schedule]:
 
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
-    return replace(ranked(problem, target)[0], copies=(), stages=0)
+    return replace(ranked(problem, target)[0], copies=(), stages=0, resident=False)

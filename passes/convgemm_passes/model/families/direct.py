@@ -6,7 +6,7 @@ It serves depthwise convolutions, whose GEMMs are a single column, and split-K's
 from collections.abc import Iterator
 
 from ..contraction import Contraction, Dim, volume
-from ..schedule import Plan, Schedule, require, split_choices
+from ..schedule import Plan, Schedule, require, split_choices, split_cycles
 from ..shared import Padding
 from ..size import ceil_div, typical
 from ..target import Target
@@ -23,7 +23,12 @@ def suits(problem: Contraction, target: Target) -> bool:
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     widest = max(x.vector(_order(problem)[-1], 8) for x in problem.accesses)
     vector, depth = min(widest, target.vector_limit), volume(problem.k)
-    most = 16 if problem.b is None else 9
+    most = 9
+    if problem.b is None:  # Few outputs of many parts wait on memory: spread them, and load more.
+        threads = target.chip.units * _THREADS
+        while vector > 1 and typical(problem.out.elements) < vector * threads:
+            vector //= 2
+        most = 72 // vector
     unroll = ceil_div(depth, ceil_div(depth, most))
     workers = (1, min(_THREADS, target.threads))
     plan = Plan(problem, Schedule("direct", (1, vector, unroll), (), workers), target)
@@ -36,7 +41,7 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
 def cycles(plan: Plan) -> float:
     waves = ceil_div(typical(outputs(plan).tiles), plan.target.chip.units * _RESIDENT)
     steps = ceil_div(typical(reduction(plan).tiles), plan.schedule.splits)
-    return float(waves * steps * _LOAD_LATENCY + plan.split_cycles)
+    return float(waves * steps * _LOAD_LATENCY + split_cycles(plan.problem, plan.target, plan.schedule.splits))
 
 
 def promote(plan: Plan) -> Schedule:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..contraction import Contraction, Space
 from ..gather import Gather
-from ..schedule import Plan, Schedule, require, split_choices
+from ..schedule import Plan, Schedule, require, split_choices, split_cycles
 from ..shared import PADDINGS, Padding, SharedTile, Traffic, best_padding
 from ..size import ceil_div, typical
 from ..target import Target
@@ -49,7 +49,7 @@ def cycles(plan: Plan) -> float:
     per_unit = ceil_div(typical(plan.tiles), chip.units)
     waiting = ceil_div(per_unit, _resident(plan)) * _LOAD_LATENCY
     work = (plan.steps + 1) * (per_unit * step + waiting / 2)
-    return float(work + plan.dram_cycles / 2 + plan.split_cycles)
+    return float(work + plan.dram_cycles / 2 + split_cycles(plan.problem, plan.target, plan.schedule.splits))
 
 
 def promote(plan: Plan) -> Schedule:
@@ -87,7 +87,8 @@ def check(plan: Plan) -> None:
         f"the workers cannot share a tile of {list(schedule.tile)} evenly",
         f"make it a multiple of {list(units)} and of {VECTOR}",
     )
-    require(schedule.teams == 1, "this family has no teams", "set teams = 1")
+    plain = schedule.teams == 1 and not schedule.resident
+    require(plain, "this family has neither teams nor resident tiles", "leave them out")
     if schedule.copies:
         require(schedule.copies == ("gather",) * 2, "this family only gathers", "say so in copies")
         require(

@@ -1,14 +1,16 @@
 """Hopper's family: one warpgroup fills a ring of stages, and two multiply them with wgmma."""
 
+import heapq
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from ..contraction import Access, Axis, Contraction, Space, volume
 from ..gather import Gather
 from ..patches import best_patch
-from ..schedule import Plan, Schedule, require, split_choices
+from ..schedule import Plan, Schedule, require, split_choices, split_cycles
 from ..shared import PADDINGS, Padding, SharedTile, Traffic, best_padding
 from ..size import ceil_div, typical
 from ..target import Target
@@ -25,6 +27,7 @@ RING_ALIGNMENT = 1024
 CONTROL_BYTES = 512  # drafts of tensor maps, and barriers
 
 _MOST_STAGES, _MOST_ACCUMULATORS = 12, 128
+_SHORTLIST = 160
 _SWIZZLES = (128, 64, 32, 16)
 # Rows of a tile, warpgroups that share it, teams.
 _ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2))
@@ -36,81 +39,119 @@ def suits(problem: Contraction, target: Target) -> bool:
 
 
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
-    for (depth, k_box), (rows, sharing, teams) in itertools.product(
-        _depths(problem), _ARRANGEMENTS
-    ):
-        most = 2 * _MOST_ACCUMULATORS * SLAB * sharing // rows
-        for m_box, (columns, n_box) in itertools.product(
-            _row_boxes(problem, 0, rows), _widths(problem, most)
+    plans, units = [], target.chip.units
+    for rows, sharing, teams in _ARRANGEMENTS:
+        widths = _widths(problem, 2 * _MOST_ACCUMULATORS * SLAB * sharing // rows)
+        for m_box, (columns, n_box), (depth, k_box) in itertools.product(
+            _row_boxes(problem, 0, rows), widths, _depths(problem)
         ):
             tile, boxes = (rows, columns, depth), (m_box, n_box, k_box)
             plan = Plan(problem, Schedule("wgmma", tile, boxes, (sharing, 1), teams), target)
-            schedule = promote(plan)
-            if schedule.stages >= 2:
-                tiles, slots = typical(plan.tiles), target.chip.units
-                for splits in split_choices(problem, tiles, plan.steps, slots):
-                    yield replace(schedule, splits=splits)
+            tiles, steps = typical(plan.tiles), plan.steps
+            # A quick estimate, from the products and the copies alone, makes the shortlist.
+            step = depth * max(rows * columns / 2048, (rows + columns) / 32) + K["step"]
+            for splits in split_choices(problem, tiles, steps, units):
+                estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step
+                plans.append((estimate + split_cycles(problem, target, splits), plan, splits))
+    for _, plan, splits in heapq.nsmallest(_SHORTLIST, plans, key=lambda entry: entry[0]):
+        schedule = promote(replace(plan, schedule=replace(plan.schedule, splits=splits)))
+        if schedule.stages >= 3:
+            yield schedule
 
 
 def cycles(plan: Plan) -> float:
     schedule, chip = plan.schedule, plan.target.chip
     rows, columns, _ = schedule.tile
-    instructions = rows // SLAB * live_depth(plan) * _width(plan) / DEPTH_BYTES
-    shared_reads = instructions * (SLAB + columns) / 4
-    stage_bytes = _stage_bytes(plan)
     tiles = typical(plan.tiles)
-    # With few units at work, each gets more than its share of the cache's bandwidth.
-    cache_rate = chip.cache_bytes * min(max(chip.units / tiles, 1), 1.5)
+    instructions = rows // SLAB * live_depth(plan) * _width(plan) / DEPTH_BYTES
+    engine, threads, cache = _copy_cycles(plan, streamed(plan))
     step = _overlapped(
-        instructions * columns / 2 * _MATRIX_SLOWDOWN,
-        shared_reads + stage_bytes / 256,
-        stage_bytes / cache_rate,
-        _copy_cycles(plan),
-        _LOAD_LATENCY / (schedule.stages - 1),
+        instructions * max(columns / 2, K["a"] + columns / 4) * K["mma"] + K["step"],
+        _stage_bytes(plan) / K["port"],
+        engine,
+        threads,
+        cache * min(tiles / chip.units, 1),
+        K["lat"] / (schedule.stages - 1),
     )
     out = plan.kernel_problem.out
     vector = out.vector(plan.problem.n[-1], math.gcd(schedule.boxes[1][-1], 8))
-    work = len(plan.kernel_problem.epilogue.steps) + 6 + 24 / vector
-    drain = _DRAIN_CYCLES * rows * columns * work / (WARPGROUP * schedule.workers[0]) + 300
-    loop, waves = plan.steps * step + 150, ceil_div(tiles, chip.units)
+    work = len(plan.kernel_problem.epilogue.steps) + K["w0"] * BYTES[staged_type(plan)] + K["w1"] / vector
+    strips = ceil_div(columns, STRIP) * STRIP
+    drain = K["drain"] * rows * strips * work / (WARPGROUP * schedule.workers[0])
+    loop, waves = plan.mean_steps * step + K["tile"], ceil_div(tiles, workgroups(plan))
     if schedule.teams == 1:
         busy = waves * (loop + drain)
     else:
         busy = loop + drain + (waves - 1) * _overlapped(loop, (loop + drain) / 2)
-    start = _LOAD_LATENCY + _TENSOR_MAP_CYCLES * ("tma" in schedule.copies)
-    return start + _overlapped(busy, plan.dram_cycles) + plan.split_cycles
+    start = K["start"] + K["map"] * ("tma" in schedule.copies)
+    if schedule.resident:
+        start += K["keep"] * plan.steps * max(_copy_cycles(plan, (1,)))
+    return start + _overlapped(busy, plan.dram_cycles * K["dram"]) + split_cycles(plan.problem, plan.target, schedule.splits)
 
 
-_MATRIX_SLOWDOWN, _LOAD_LATENCY, _TENSOR_MAP_CYCLES, _DRAIN_CYCLES = 1.15, 1200, 1500, 1.0
+K = dict(a=16, mma=1, step=20, port=70, lat=1200, w0=3, w1=24, drain=1, tile=150, start=3500, map=1300,
+         dram=0.95, box=30, line=1.1, part=1.5, g0=100, g1=40, plain=600, l2=25, sa=0.7, sb=0.7, cap=8, p=6, keep=1, odd=0.5)
 
 
 def _overlapped(*times: float) -> float:
     """The time of activities that overlap well but not perfectly."""
-    return float(sum(time**6 for time in times) ** (1 / 6))
+    return float(sum(time ** K["p"] for time in times) ** (1 / K["p"]))
 
 
-def _copy_cycles(plan: Plan) -> float:
-    """How long the producer takes to issue one step's copies."""
-    engine, threads = 0.0, 0.0
-    for side, copy in enumerate(plan.schedule.copies):
+def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, float]:
+    """What one step's copies cost the copy engine, the producer's threads and the L2 cache."""
+    engine = threads = cache = 0.0
+    for side in sides:
         rows, k = plan.tilings[side], plan.tilings[2]
-        if copy == "tma":
+        outer, inner = (k, rows) if transposed(plan, side) else (rows, k)
+        extent = typical(inner.dims[-1].extent)
+        filled = extent / (ceil_div(extent, inner.box[-1]) * inner.box[-1])
+        if plan.schedule.copies[side] == "tma":
             boxes = rows.per_tile * k.per_tile
-            lines = boxes * (k if transposed(plan, side) else rows).box_volume
-            engine += 30 * boxes + 2 * lines
+            engine += boxes * (K["box"] + outer.box_volume * (K["line"] + K["part"] * (filled < 1) / ceil_div(extent, inner.box[-1])))
         else:
-            plain = not is_asynchronous(plan, side)
-            threads += 40 + 30 * gather(plan, side).loads + plain * _LOAD_LATENCY / 2
-    return max(engine, threads + 100)
+            threads += K["g0"] + K["g1"] * gather(plan, side).loads + K["plain"] * (not is_asynchronous(plan, side))
+        # Requests that neighbouring compute units make at the same time are served once.
+        sharing = typical(plan.tilings[1 - side].tiles)
+        if transposed(plan, side) and len(rows.dims) > 1 and rows.size <= extent / filled:
+            sharing *= typical(rows.dims[-2].extent)  # A tile is one tap, and so are its neighbours.
+        size = rows.size * k.size * _width(plan) * filled * (1 + K["odd"] * bool(extent * _width(plan) % 128))
+        cache += size / K["l2"] / min(sharing, K["cap"]) ** K["sa" if side == 0 else "sb"]
+    return engine, threads, cache
 
 
 def promote(plan: Plan) -> Schedule:
-    """Uses TMA wherever it can describe the tile, and as many stages as fit."""
-    copies = tuple("gather" if map_of(plan, side) is None else "tma" for side in (0, 1))
+    """Uses TMA where it can and is worth its set-up, keeps B if it fits, and fills what is left."""
     staging = SharedTile(16, 128, Padding(16)).bytes * consumer_warps(plan)
     room = plan.target.shared_bytes - RING_ALIGNMENT - CONTROL_BYTES - staging
-    stages = min(room // _stage_bytes(plan), _MOST_STAGES)
-    return replace(plan.schedule, copies=copies, stages=stages)
+    left = room - plan.steps * slot_bytes(plan, 1)
+    resident = _can_keep_b(plan) and left >= 3 * slot_bytes(plan, 0)
+    stages = left // slot_bytes(plan, 0) if resident else room // _stage_bytes(plan)
+    schedule = replace(plan.schedule, stages=min(stages, _MOST_STAGES), resident=resident)
+    best = tuple("gather" if map_of(plan, side) is None else "tma" for side in (0, 1))
+    choices = [replace(schedule, copies=copies) for copies in {best: 0, ("gather", "gather"): 0}]
+    if stages < 2:
+        return choices[0]
+    return min(choices, key=lambda choice: cycles(replace(plan, schedule=choice)))
+
+
+def workgroups(plan: Plan) -> int:
+    """One for each compute unit. To keep B, each must meet the same columns in all its tiles."""
+    units = plan.target.chip.units
+    if plan.schedule.resident:
+        units -= units % typical(plan.tilings[1].tiles)
+    return min(plan.tiles, units) if isinstance(plan.tiles, int) else units
+
+
+def _can_keep_b(plan: Plan) -> bool:
+    units, columns = plan.target.chip.units, plan.tilings[1].tiles
+    return (
+        not plan.kernel_problem.batch
+        and isinstance(plan.tilings[2].tiles, int)
+        and isinstance(columns, int)
+        and units % columns <= units // 32
+        and typical(plan.tiles) > units
+    )
 
 
 def pad(plan: Plan) -> tuple[Padding, ...]:
@@ -173,12 +214,20 @@ def check(plan: Plan) -> None:
             "give it a pad that is a multiple of 16 bytes, a period and no swizzle",
         )
     other = RING_ALIGNMENT + CONTROL_BYTES + staging_tile(plan).bytes * consumer_warps(plan)
+    if schedule.resident:
+        require(_can_keep_b(plan), "a workgroup's tiles do not share B", "set resident = false")
+        other += plan.steps * slot_bytes(plan, 1)
     require(schedule.stages <= _MOST_STAGES, "there are too many stages", f"use {_MOST_STAGES}")
     check_stages(plan, _stage_bytes(plan), other, fewest=2)
 
 
 def consumer_warps(plan: Plan) -> int:
     return 4 * plan.schedule.workers[0] * plan.schedule.teams
+
+
+def streamed(plan: Plan) -> tuple[int, ...]:
+    """The operands that pass through the ring."""
+    return (0,) if plan.schedule.resident else (0, 1)
 
 
 def transposed(plan: Plan, side: int) -> bool:
@@ -244,7 +293,7 @@ def _width(plan: Plan) -> int:
 
 
 def _stage_bytes(plan: Plan) -> int:
-    return slot_bytes(plan, 0) + slot_bytes(plan, 1)
+    return sum(slot_bytes(plan, side) for side in streamed(plan))
 
 
 def _runs_along_rows(access: Access, rows: Space) -> bool:
@@ -286,21 +335,30 @@ def _patch(problem: Contraction, space: Space, size: int, exact: bool = False) -
     return [box] if box else []
 
 
+@lru_cache(maxsize=1)
 def _depths(problem: Contraction) -> list[tuple[int, tuple[int, ...]]]:
     """Choices of the tile's K, each with its box."""
     k, width = problem.k, BYTES[problem.a.dtype]
     full, unit = 128 // width, DEPTH_BYTES // width
     contiguous = max(problem.factors, key=lambda x: x.vector(k[-1], 16))
+    sides = zip(problem.factors, (problem.m, problem.n), strict=True)
+    scalar = any(x.vector(k[-1], 2) == 1 and not _runs_along_rows(x, rows) for x, rows in sides)
     choices = []
     for length in _line_lengths(contiguous, k):
         needed = Tiling(k, line_box(k, length), max(length, unit))
-        depth = min(full if length * width >= 4 else full // 2, typical(needed.tiles) * needed.size)
-        choices.append((depth, line_box(k, length)))
-    if contiguous.vector(k[-1], 16) == 1:
-        for depth, exact in itertools.product((64, 48, 80, 96, 112), (True, False)):
-            if width == 2 and (exact or depth == full):
-                choices += [(depth, box) for box in _patch(problem, k, depth, exact)]
+        most = max(full // 2 if scalar else full, length)  # Scalar loads wait in registers.
+        choices.append((min(most, typical(needed.tiles) * needed.size), line_box(k, length)))
+    if contiguous.vector(k[-1], 16) == 1 and width == 2:
+        choices += [(full, box) for box in _patch(problem, k, full)]
+        exact = [(n, box) for n in (64, 112, 96, 80, 48) for box in _patch(problem, k, n, exact=True)]
+        choices += sorted(exact, key=lambda x: _cost_of_k(k, *x))[:1] + exact[:1]
     return list(dict.fromkeys(choices))
+
+
+def _cost_of_k(k: Space, depth: int, box: tuple[int, ...]) -> float:
+    """Roughly: the points that are covered, and a little for each box."""
+    tiling = Tiling(k, box, depth)
+    return typical(tiling.tiles) * (depth + 4 * tiling.per_tile)
 
 
 def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ...]]:
@@ -314,7 +372,7 @@ def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ..
 def _widths(problem: Contraction, most: int) -> list[tuple[int, tuple[int, ...]]]:
     """Choices of the tile's N, each with its box."""
     total, sizes = volume(problem.n), set()
-    for limit in (256, 192, 160, 128, 96, 64, 32, 16):
+    for limit in (256, 192, 160, 128, 96, 64, 48, 32, 16):
         even = ceil_div(total, ceil_div(total, limit))
         sizes |= {ceil_div(even, unit) * unit for unit in (16, 32, 64)}
     return [(n, box) for n in sorted(sizes) if n <= most for box in _row_boxes(problem, 1, n)]

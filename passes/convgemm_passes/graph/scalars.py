@@ -1,0 +1,106 @@
+"""Scalar expressions over a convolution's sum and other tensors, from which epilogues are made."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from iree.compiler import ir
+
+from ..model.conv import Layout, Operand
+from ..model.program import Program, Step
+from ..model.types import BYTES, is_float
+from . import edit
+from .conv_op import ConvOp
+
+SUM, READ = "sum", "read"
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """An operation on other scalars, the convolution's `SUM`, or a `READ` of `value`."""
+
+    op: str
+    dtype: str
+    operands: tuple["Scalar", ...] = ()
+    attributes: str = ""
+    value: ir.Value | None = None
+    layout: Layout = ()  # of `value`, over the convolution's dimensions
+
+    @property
+    def number(self) -> float | None:
+        """Its value, if it is a constant."""
+        if self.op != "arith.constant":
+            return None
+        return ir.Attribute.parse(self.attributes.removeprefix("value = ")).value  # type: ignore[no-any-return]
+
+    @property
+    def letters(self) -> set[str]:
+        """The dimensions along which it varies."""
+        return set("".join(self.layout)).union(*(x.letters for x in self.operands))
+
+
+def read(value: ir.Value, layout: Layout = ()) -> Scalar:
+    """An element of a tensor, or a scalar of the host program."""
+    dtype = edit.element_type(value)
+    if (attribute := edit.splat(value)) is not None:
+        return Scalar("arith.constant", dtype, attributes=f"value = {attribute}")
+    extract = edit.producer(value, "tensor.extract")
+    if extract and set(edit.shape(extract.operands[0])) <= {1}:
+        value = extract.operands[0]
+        layout = ("",) * len(edit.shape(value))
+    return Scalar(READ, dtype, value=value, layout=layout)
+
+
+def integer(number: float) -> Scalar:
+    return Scalar("arith.constant", "i32", attributes=f"value = {int(number)} : i32")
+
+
+def arithmetic(op: str, x: Scalar, y: Scalar) -> Scalar:
+    """`op` is "add", "sub" or "mul"."""
+    return Scalar(f"arith.{op}{'f' if is_float(x.dtype) else 'i'}", x.dtype, (x, y))
+
+
+def cast(x: Scalar, dtype: str) -> Scalar:
+    """Between floats, or between signed integers."""
+    if x.dtype == dtype:
+        return x
+    ops = ("extf", "truncf") if is_float(dtype) else ("extsi", "trunci")
+    return Scalar(f"arith.{ops[BYTES[dtype] < BYTES[x.dtype]]}", dtype, (x,))
+
+
+def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Operation) -> ConvOp:
+    """The convolution with `result`, stored in `layout`, in place of its own epilogue."""
+    reads: dict[tuple[ir.Value, Layout], int] = {}
+    steps: dict[Step, int] = {}
+
+    @cache
+    def number(x: Scalar) -> int:
+        """Inputs count down from -1, and steps up from 0."""
+        if x.op == SUM:
+            return -1
+        if x.op == READ:
+            return reads.setdefault((x.value, x.layout), -2 - len(reads))
+        step = Step(x.op, tuple(map(number, x.operands)), x.dtype, x.attributes)
+        return steps.setdefault(step, len(steps))
+
+    def final(provisional: int) -> int:
+        return -1 - provisional if provisional < 0 else 1 + len(reads) + provisional
+
+    def tensor(value: ir.Value) -> ir.Value:
+        text = f"%t = tensor.from_elements %0 : tensor<{value.type}>"
+        return value if edit.is_tensor(value) else edit.build(before, text, value).result
+
+    last = number(result)
+    extras = tuple(Operand(edit.element_type(value), axes) for value, axes in reads)
+    program = Program(
+        (conv.problem.epilogue.inputs[0], *(extra.dtype for extra in extras)),
+        tuple(replace(step, operands=tuple(map(final, step.operands))) for step in steps),
+        final(last),
+    )
+    problem = replace(
+        conv.problem,
+        result=Operand(result.dtype, layout),
+        extras=extras,
+        epilogue=program.rounded_once(),
+    )
+    tensors = (*conv.tensors[:2], *(tensor(value) for value, _ in reads))
+    return ConvOp(problem, tensors, conv.parameters)
