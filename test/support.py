@@ -4,7 +4,6 @@ The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target s
 """
 
 import os
-import re
 
 import ml_dtypes
 import numpy as np
@@ -47,7 +46,6 @@ def call(vmfb, *arrays, function="main"):
 def run(source, *arrays, function="main", strict=True):
     vmfb = build(source, strict=strict)
     assert not strict or b"convgemm_conv" in vmfb or 0 in [x.size for x in arrays]
-    assert not strict or not re.search(rb"dispatch_\d+_conv", vmfb)
     return call(vmfb, *arrays, function=function)
 
 

@@ -41,7 +41,7 @@ class _Ring:
 
     def _at(self, stage: Index, row: Index, k: Index) -> str:
         place = self._tile.offset(row, 0) // 16 + k * ELEMENT_BYTES // 16
-        stage, place = (self._kernel.cast("index_castui", x, "index") for x in (stage, place))
+        stage, place = (self._kernel.cast("index_cast", x, "index") for x in (stage, place))
         return f"{self._memref}[{stage}, {place}] : {self._memref.type}"
 
 

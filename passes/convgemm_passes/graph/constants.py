@@ -1,33 +1,91 @@
-"""Which tensors IREE computes ahead of the first call."""
+"""Tensors that are known ahead of the first call."""
+
+import itertools
 
 from iree.compiler import ir
 
 from . import edit
 
+_SEARCH_LIMIT = 256
+_PURE = (*edit.PURE, "flow.tensor.constant")
+
 
 class Constants:
     def __init__(self, module: ir.Operation) -> None:
+        self._module = module
         self._immutable = {
-            ir.StringAttr(op.attributes["sym_name"]).value
+            ir.StringAttr(op.attributes["sym_name"]).value: op
             for op in edit.operations(module, "util.global")
             if op.name == "util.global" and "is_mutable" not in op.attributes
         }
+        self._numbers = itertools.count()
 
     def __contains__(self, value: ir.Value) -> bool:
-        waiting, seen = [value], {value}
-        while waiting:
-            op = edit.producer(waiting.pop())
-            if op is None or len(seen) > _SEARCH_LIMIT:
-                return False
-            if op.name == "util.global.load":
-                if ir.FlatSymbolRefAttr(op.attributes["global"]).value not in self._immutable:
-                    return False
-            elif not op.name.startswith(("arith.", "math.", "tensor.", "linalg.", "iree_linalg_ext.", "flow.tensor.constant")):
-                return False
-            fresh = set(edit.inputs(op)) - seen
-            seen |= fresh
-            waiting += fresh
-        return True
+        return self._recipe(value) is not None
 
+    def run_at_load(self, op: ir.Operation) -> None:
+        """Moves an operation on constants into an initialiser, and hides them from IREE.
 
-_SEARCH_LIMIT = 64
+        IREE would otherwise try to run its kernel on the CPU at compile time.
+        """
+        recipe = self._recipe(op.result)
+        if recipe is None:
+            return
+        function = op
+        while function.parent != self._module:
+            function = function.parent
+        loaded = [self._global(x) for x in recipe if x.name == "util.global.load"]
+        if (
+            None not in edit.shape(op.result)
+            and all(x and x.is_before_in_block(function) for x in loaded)
+            and not any(edit.operations(x, "util.call") for x in edit.operations(self._module, "util.initializer"))
+        ):
+            op = self._initialise(function, op, recipe)
+        barrier = f"%b = util.optimization_barrier %0 : {op.operands[0].type}"
+        op.operands[0] = edit.build(op, barrier, op.operands[0]).result
+
+    def _initialise(self, function: ir.Operation, op: ir.Operation, recipe: list[ir.Operation]) -> ir.Operation:
+        symbols, tensor = ir.SymbolTable(self._module), op.result.type
+        name = next(x for i in self._numbers if (x := f"convgemm_constant_{i}") not in symbols)
+        holder = ir.Module.parse(f"util.global private @{name} : {tensor}\nutil.initializer {{ util.return }}")
+        self._immutable[name], initialiser = (x.operation for x in holder.body)
+        for declaration in (self._immutable[name], initialiser):
+            edit.relocate(declaration, op.location)
+            declaration.move_before(function)
+        end = initialiser.regions[0].blocks[0].operations[0].operation
+        copies: dict[ir.Value, ir.Value] = {}
+
+        def rewire(inner: ir.Operation) -> ir.WalkResult:
+            for i, value in enumerate(list(inner.operands)):
+                inner.operands[i] = copies.get(value, value)
+            return ir.WalkResult.ADVANCE
+
+        for original in recipe:
+            copy = original.clone(ip=ir.InsertionPoint(end)).operation
+            copy.walk(rewire)
+            copies |= dict(zip(original.results, copy.results, strict=True))
+        reference = {"global": ir.FlatSymbolRefAttr.get(name)}
+        ir.Operation.create("util.global.store", [], [copy.result], reference, ip=ir.InsertionPoint(end))
+        load = ir.Operation.create("util.global.load", [tensor], [], reference, ip=ir.InsertionPoint(op))
+        edit.replace(op, op.result, load.result)
+        return copy
+
+    def _global(self, load: ir.Operation) -> ir.Operation | None:
+        return self._immutable.get(ir.FlatSymbolRefAttr(load.attributes["global"]).value)
+
+    def _recipe(self, value: ir.Value) -> list[ir.Operation] | None:
+        """The operations that compute a value from constants, each after those that it needs."""
+        recipe: dict[ir.Operation, None] = {}
+
+        def visit(op: ir.Operation | None, depth: int) -> bool:
+            if op in recipe:
+                return True
+            if op is None or depth > _SEARCH_LIMIT:
+                return False
+            if not (self._global(op) if op.name == "util.global.load" else op.name.startswith(_PURE)):
+                return False
+            known = all(visit(edit.producer(x), depth + 1) for x in edit.inputs(op))
+            recipe[op] = None
+            return known
+
+        return list(recipe) if visit(edit.producer(value), 0) else None

@@ -139,25 +139,8 @@ def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
     erase_unused([old])
 
 
-def reshaped(before: ir.Operation, tensor: ir.Value, sizes: Sequence[int | ir.Value]) -> ir.Value:
-    if shape(tensor) == list(sizes):
-        return tensor
-    operands = [tensor]
-    source = shaped_type(tensor.type, extents(before, tensor), operands)
-    result = shaped_type(tensor_type(sizes, element_type(tensor)), sizes, operands)
-    return build(before, f"%t = flow.tensor.reshape %0 : {source} -> {result}", *operands).result
-
-
 def extents(before: ir.Operation, tensor: ir.Value) -> list[int | ir.Value]:
     return [extent(before, tensor, axis) for axis in range(len(shape(tensor)))]
-
-
-def shaped_type(tensor: object, sizes: Sequence[int | ir.Value], operands: list[ir.Value]) -> str:
-    """A type as the flow dialect writes it. Its dynamic extents join `operands`."""
-    dynamic = [size for size in sizes if not isinstance(size, int)]
-    names = ", ".join(f"%{len(operands) + i}" for i in range(len(dynamic)))
-    operands += dynamic
-    return f"{tensor}{{{names}}}" if dynamic else str(tensor)
 
 
 def erase_unused(values: Iterable[ir.Value]) -> None:
@@ -165,19 +148,23 @@ def erase_unused(values: Iterable[ir.Value]) -> None:
     waiting = dict.fromkeys(op for value in values if (op := producer(value)))
     while waiting:
         op, _ = waiting.popitem()
-        is_pure = op.name.startswith(_PURE) and op.results
+        is_pure = op.name.startswith(PURE) and op.results
         if is_pure and not any(any(True for _ in result.uses) for result in op.results):
             waiting |= dict.fromkeys(p for value in inputs(op) if (p := producer(value)))
             op.erase()
 
 
-_PURE = ("arith.", "math.", "tensor.", "linalg.", "convgemm.", "iree_linalg_ext.")
+PURE = ("arith.", "math.", "tensor.", "linalg.", "affine.", "convgemm.", "iree_linalg_ext.")
 
 
 def inputs(op: ir.Operation) -> list[ir.Value]:
-    """Its operands, and the tensors that its body reads."""
-    inner = [x for region in op.regions for block in region for x in block]
-    return [*op.operands, *(x.operands[0] for x in inner if x.operation.name == "tensor.extract")]
+    """Its operands, and the values that its regions take from outside."""
+    values = list(op.operands)
+    for block in (block for region in op.regions for block in region):
+        inner = [x.operation for x in block]
+        local = {*block.arguments, *(result for x in inner for result in x.results)}
+        values += [value for x in inner for value in inputs(x) if value not in local]
+    return values
 
 
 def _folded(index: ir.Value) -> int | ir.Value:

@@ -14,7 +14,8 @@ from ..model.schedule import Plan
 from ..model.size import Size
 from ..model.types import stored
 from ..options import Options
-from . import edit
+from . import conv_op, edit
+from .constants import Constants
 from .conv_op import ConvOp
 from .scheduling import plans
 
@@ -26,7 +27,9 @@ class _Executable:
 
 
 def emit_kernels(module: ir.Operation, options: Options) -> None:
-    executables = _Executables(module)
+    constants, executables = Constants(module), _Executables(module)
+    for op in edit.operations(module, conv_op.NAME):
+        constants.run_at_load(op)
     for op, plan, _ in plans(module, needs="padding"):
         conv, splits = ConvOp.read(op), plan.schedule.splits
         count, dtype = len(conv.parameters), stored(plan.problem.out.dtype)
@@ -48,7 +51,7 @@ class _Executables:
     """Identical plans share one kernel."""
 
     def __init__(self, module: ir.Operation) -> None:
-        self._symbols, self._first = ir.SymbolTable(module), next(iter(module.regions[0].blocks[0]), None)
+        self._symbols, self._body = ir.SymbolTable(module), module.regions[0].blocks[0]
         self._known: dict[tuple[Plan, int], _Executable] = {}
         self._numbers = itertools.count()
 
@@ -60,7 +63,7 @@ class _Executables:
             holder = ir.Module.parse(kernel.executable().replace(PLACEHOLDER, name))
             executable = holder.body.operations[0].operation
             edit.relocate(executable, location)
-            executable.move_before(self._first)
+            executable.move_before(self._body.operations[0])
             self._known[plan, parameters] = _Executable(name, kernel.scratch_bytes)
         return self._known[plan, parameters]
 
@@ -74,13 +77,20 @@ def _dispatch(
     dtype: str,
 ) -> ir.Value:
     operands = [*tensors]
+
+    def typed(tensor: object, sizes: Sequence[int | ir.Value]) -> str:
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
+        operands.extend(dynamic)
+        return f"{tensor}{{{names}}}" if dynamic else str(tensor)
+
     narrow = "%n = arith.index_castui %0 : index to i32"
     operands += [edit.build(op, narrow, parameter).result for parameter in conv.parameters]
     arguments = join(f"%{i}" for i in range(len(operands)))
-    types = [edit.shaped_type(x.type, edit.extents(op, x), operands) for x in tensors]
+    types = [typed(x.type, edit.extents(op, x)) for x in tensors]
     types += ["i32"] * len(conv.parameters)
     sizes = [conv.extent(op, size) for size in shape]
-    results = [edit.shaped_type(edit.tensor_type(sizes, dtype), sizes, operands)]
+    results = [typed(edit.tensor_type(sizes, dtype), sizes)]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "

@@ -4,10 +4,8 @@ from dataclasses import replace
 
 from iree.compiler import ir, passmanager
 
-from ..kernels.builder import join
-from ..model.conv import Conv, Layout, Operand
-from ..model.size import Size, product
-from ..model.types import stored
+from ..model.conv import Conv, Layout, Operand, Role, Window
+from ..model.size import product
 from . import edit, scalars
 from .conv_op import ConvOp
 from .elementwise import Elementwise
@@ -53,88 +51,45 @@ def absorb_shift(factor: Factor) -> None:
 
 
 def corrected(total: Scalar, match: Match, raised: ConvOp) -> Scalar:
-    """Gives the sum of `(x - a) * (w - b)` from `total`, that of `x * w` over the same places."""
-    a, b = (x.zero_point if x.zero_point and x.zero_point.number != 0 else None for x in (match.image, match.filter))
-    op, conv = match.op, match.conv
-    if b:
-        layout = tuple(x for x in "".join(match.filter.layout) if x not in "gk")
-        sizes = [raised.extent(op, conv.extent(axis, "filter")) for axis in layout]
-        ones = Factor(edit.filled(op, sizes, "i8", 1), "i8", layout=layout)
-        problem = raised.problem
-        result = tuple(axis.replace("k", "") for axis in problem.result.layout)
-        problem = replace(
-            problem, conv=replace(conv, filters=1), filter=Operand("i8", layout), result=Operand("i32", result)
-        )
-        windows = ConvOp(problem, (match.image.value, ones.value), raised.parameters)
-        image_sums = scalars.read(windows.create(op, op.location), result)
-        if a:
-            image_sums = arithmetic("sub", image_sums, arithmetic("mul", a, _filter_sums(op, raised, ones)))
-        total = arithmetic("sub", total, arithmetic("mul", b, image_sums))
+    """Gives the sum of `(x - a) * (w - b)` from `total`, that of `x * w`.
+
+    Each further term is the same convolution with ones in place of a factor. Those without the
+    image are computed once, at load, if the filter is constant.
+    """
+    a, b = (x if x and x.number != 0 else None for x in (match.image.zero_point, match.filter.zero_point))
+
+    def sums(*ones: Role) -> Scalar:
+        conv = _with_ones(match.op, raised, ones)
+        return scalars.read(conv.create(match.op, match.op.location), _varying(conv, raised))
+
     if a:
-        total = arithmetic("sub", total, arithmetic("mul", a, _filter_sums(op, raised, match.filter)))
+        total = arithmetic("sub", total, arithmetic("mul", a, sums("image")))
+    if b:
+        image_sums = sums("filter")
+        if a:
+            image_sums = arithmetic("sub", image_sums, arithmetic("mul", a, sums("image", "filter")))
+        total = arithmetic("sub", total, arithmetic("mul", b, image_sums))
     return total
 
 
-def _filter_sums(op: ir.Operation, raised: ConvOp, factor: Factor) -> Scalar:
-    """For each output, the sum of the weights that lie over the image and not its padding.
-
-    It is left to IREE, which computes it once if the filter is constant.
-    """
-    conv, letters = raised.problem.conv, "".join(factor.layout)
-    edges = [str(i) for i, w in enumerate(conv.windows) if not w.stays_inside]
-    kept = [x for x in letters if x in "gk"]
-    taps = [x for x in edges if x in letters]
-    source, sizes = factor.value, [raised.extent(op, conv.extent(x, "filter")) for x in letters]
-    source = edit.reshaped(op, source, sizes)
-
-    def summed(source: ir.Value, indices: list[str], result: dict[str, Size], body: str, *more: ir.Value) -> ir.Value:
-        loops = list(dict.fromkeys([*result, *indices]))
-        zeros = edit.filled(op, [raised.extent(op, size) for size in result.values()], "i32", 0)
-        maps = join(f"affine_map<({join(loops)}) -> ({join(x)})>" for x in (indices, result))
-        kinds = join('"parallel"' if loop in result else '"reduction"' for loop in loops)
-        indexing = "".join(f"%{loop} = linalg.index {i} : index\n" for i, loop in enumerate(loops))
-        text = f"""%y = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
-            ins(%0 : {source.type}) outs(%1 : {zeros.type}) {{
-          ^bb0(%in: {edit.element_type(source)}, %sum: i32):
-            {indexing if more else ""}{body}
-            %next = arith.addi %sum, %term : i32
-            linalg.yield %next : i32
-        }} -> {zeros.type}"""
-        return edit.build(op, text, source, zeros, *more).result
-
-    widen = f"%term = arith.{'extui' if factor.dtype == 'u8' else 'extsi'} %in : {stored(factor.dtype)} to i32"
-    by_tap = {f"t{x}": conv.extent(x, "filter") for x in (*taps, *kept)}
-    sums = summed(source, [f"t{x}" for x in letters], by_tap, widen.replace("extsi %in : i32", "bitcast %in : i32"))
-    if edges:
-        by_output = {f"o{x}": conv.extent(x, "result") for x in edges}
-        by_output |= {f"t{x}": conv.extent(x, "filter") for x in kept}
-        body, values = _masked_term(op, raised, edges, taps)
-        sums = summed(sums, list(by_tap), by_output, body, *values)
-    return scalars.read(sums, (*edges, *kept))
+def _with_ones(before: ir.Operation, raised: ConvOp, roles: tuple[Role, ...]) -> ConvOp:
+    """Dimensions along which the result then cannot vary shrink to one."""
+    problem, tensors, conv = raised.problem, list(raised.tensors), raised.problem.conv
+    if "filter" in roles:
+        conv = replace(conv, filters=1)
+    if "image" in roles:
+        windows = (Window(w.taps, w.taps, 1) if w.stays_inside else w for w in conv.windows)
+        conv = replace(conv, batch=1, windows=tuple(windows))
+    layout = (*map(str, range(len(conv.windows))), "c")
+    for role in roles:
+        sizes = [raised.extent(before, conv.extent(axis, role)) for axis in layout]
+        tensors[role == "filter"] = edit.filled(before, sizes, "i8", 1)
+        problem = replace(problem, **{role: Operand("i8", layout)})  # type: ignore[arg-type]
+    return ConvOp(replace(problem, conv=conv), tuple(tensors), raised.parameters)
 
 
-def _masked_term(op: ir.Operation, raised: ConvOp, edges: list[str], taps: list[str]) -> tuple[str, list[ir.Value]]:
-    """Defines `%term` as `%in` where every window reads the image, and as zero elsewhere."""
-    lines, values = ["%zero = arith.constant 0 : i32", "%m0 = arith.addi %in, %zero : i32"], []
-    for i, x in enumerate(edges):
-        window = raised.problem.conv.windows[int(x)]
-        pad, size, count = (f"%{2 + len(values) + j}" for j in range(3))
-        values += [raised.size(op, n) for n in (window.pad, window.size, window.taps)]
-        tap = "0" if x not in taps else "(s1 - 1 - t)" if window.flipped else "t"
-        position = f"(o * {window.stride} + {tap} * {window.dilation} - s0)"
-        operands = f"(%o{x}, %{'t' if x in taps else 'o'}{x})[{pad}, {count}]"
-        lines += [
-            f"%p{i} = affine.apply affine_map<(o, t)[s0, s1] -> ({position} floordiv {window.spacing})>{operands}",
-            f"%r{i} = affine.apply affine_map<(o, t)[s0, s1] -> ({position} mod {window.spacing})>{operands}",
-            f"%z{i} = arith.constant 0 : index",
-            f"%low{i} = arith.cmpi sge, %p{i}, %z{i} : index",
-            f"%high{i} = arith.cmpi slt, %p{i}, {size} : index",
-            f"%hit{i} = arith.cmpi eq, %r{i}, %z{i} : index",
-            f"%inside{i} = arith.andi %low{i}, %high{i} : i1",
-            f"%real{i} = arith.andi %inside{i}, %hit{i} : i1",
-            f"%m{i + 1} = arith.select %real{i}, %m{i}, %zero : i32",
-        ]
-    return "\n".join([*lines, f"%term = arith.addi %m{len(edges)}, %zero : i32"]), values
+def _varying(sums: ConvOp, raised: ConvOp) -> Layout:
+    return tuple(sums.problem.conv.letters((axis,), "result") for axis in raised.problem.result.layout)
 
 
 def _dequantised(factor: Factor, conv: Conv, free: str) -> tuple[Factor, Scalar] | None:

@@ -69,7 +69,7 @@ class Tensor:
         kernel, pieces = self.kernel, []
         for i in range(0, self._length if self.access.uses((self._dim,)) else 1, self.vector):
             offset, valid = self.locate([point.moved(self._dim.name, i) for point in points])
-            index = kernel.cast("index_castui", select(valid, offset, 0), "index")
+            index = kernel.cast("index_cast", select(valid, offset, 0), "index")
             text = f"memref.load {self.memref}[{index}] : {self.memref.type}"
             piece = kernel.pure(text, self._element, hoist=False)
             pieces.append(kernel.value(select(valid, piece, 0), piece.type) if zero else piece)
@@ -81,5 +81,5 @@ class Tensor:
             moved = [point.moved(self._dim.name, i * self.vector) for point in points]
             offset, valid = self.locate(moved)
             with kernel.when(valid):
-                index = kernel.cast("index_castui", offset, "index")
+                index = kernel.cast("index_cast", offset, "index")
                 kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")
