@@ -15,6 +15,7 @@ TORCH_TYPES = {
     "i32": torch.int32,
 }
 TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
+SHIFT = 12
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,15 @@ class Layer:
     layout: str = "nhwc"  # or "nchw"
     filter_layout: str = ""  # "fhwc", "hwcf" or "fchw"; by default the one that goes with `layout`
     dynamic_batch: bool = False
+    requantised: bool = False  # An i8 result: the sum shifted right by `SHIFT`, and clamped.
     name: str = ""
 
     @property
     def outputs(self) -> tuple[int, ...]:
         axes = zip(self.size, self.filter, self.stride, self.dilation, self.pad, strict=True)
-        return tuple((size + sum(pad) - (taps - 1) * d - 1) // s + 1 for size, taps, s, d, pad in axes)
+        return tuple(
+            (size + sum(pad) - (taps - 1) * d - 1) // s + 1 for size, taps, s, d, pad in axes
+        )
 
     @property
     def operations(self) -> int:
@@ -53,7 +57,7 @@ class Layer:
 
     @property
     def result_type(self) -> str:
-        return "i32" if self.dtype == "i8" else self.dtype
+        return "i32" if self.dtype == "i8" and not self.requantised else self.dtype
 
     def torch_shape(self, role: str) -> tuple[int, ...]:
         return {
@@ -84,6 +88,14 @@ class Layer:
 
     def evaluate(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         """PyTorch's result, in the inputs' type."""
+        total = self._convolve(first, second)
+        return (
+            total.round_().div_(1 << SHIFT).floor_().clamp_(-128, 127)
+            if self.requantised
+            else total
+        )
+
+    def _convolve(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         rank = len(self.size)
         own = [max(min(pad), 0) for pad in self.pad]
         rest = [n - p for pad, p in zip(self.pad[::-1], own[::-1], strict=True) for n in pad]
@@ -102,13 +114,15 @@ class Layer:
         )
         if self.direction == "wgrad":
             return gradients[1]
-        return torch.nn.functional.pad(gradients[0], [-n for n in rest]) if any(rest) else gradients[0]
+        return (
+            torch.nn.functional.pad(gradients[0], [-n for n in rest]) if any(rest) else gradients[0]
+        )
 
 
 def error_ratio(actual: torch.Tensor, expected: torch.Tensor, dtype: str) -> float:
     """The worst error over what the type allows: a result is right if this is at most 1."""
     if dtype not in TOLERANCES or expected.numel() == 0:
-        return 0.0 if torch.equal(actual.to(expected.dtype), expected) else math.inf
+        return 0.0 if torch.equal(actual.to(expected.dtype), expected.round()) else math.inf
     allowed = TOLERANCES[dtype] * (expected.abs() + expected.square().mean().sqrt())
     errors = (actual.to(expected.dtype) - expected).abs_()
     return float(torch.where(errors == 0, 0, errors / allowed).nan_to_num_(math.inf).max())

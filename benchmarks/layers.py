@@ -16,11 +16,11 @@ from pathlib import Path
 
 import iree.compiler
 import torch
-from gpu import Compiled, microseconds
-from layer import TORCH_TYPES, Layer, error_ratio, read_table
-from linalg_module import linalg_module
 
 from convgemm import runtime
+from cuda_timing import Compiled, microseconds
+from layer import TORCH_TYPES, Layer, error_ratio, read_table
+from linalg_module import linalg_module
 
 # Measured on an H100: a large matrix product in each type, and a device copy.
 OPERATIONS_PER_MICROSECOND = {"f16": 772e6, "bf16": 772e6, "i8": 2 * 772e6, "f32": 67e6}
@@ -65,8 +65,12 @@ def floor(layer: Layer) -> float:
         sides = zip(layer.filter, layer.stride, strict=True)
         elements["x"] *= math.prod(min(taps / stride, 1) for taps, stride in sides)
     types = (layer.dtype, layer.dtype, layer.result_type)
-    size = sum(elements[r] * TORCH_TYPES[t].itemsize for r, t in zip(layer.roles, types, strict=True))
-    return max(layer.operations / OPERATIONS_PER_MICROSECOND[layer.dtype], size / BYTES_PER_MICROSECOND)
+    size = sum(
+        elements[r] * TORCH_TYPES[t].itemsize for r, t in zip(layer.roles, types, strict=True)
+    )
+    return max(
+        layer.operations / OPERATIONS_PER_MICROSECOND[layer.dtype], size / BYTES_PER_MICROSECOND
+    )
 
 
 def cudnn_calls(layer: Layer, inputs: list[torch.Tensor]) -> list[Callable[[], torch.Tensor]]:
@@ -108,8 +112,9 @@ def summarise(rows: list[Row]) -> None:
 
     for key in dict.fromkeys((row.family, row.layer.direction) for row in rows):
         chosen = [row for row in rows if (row.family, row.layer.direction) == key]
+        capped = [min(x.cudnn / x.ours, CAPS[x.family]) for x in chosen]
         print(
-            f"{key[0]} {key[1]}: cuDNN {mean([min(x.cudnn / x.ours, CAPS[x.family]) for x in chosen])}, "
+            f"{key[0]} {key[1]}: cuDNN {mean(capped)}, "
             f"stock IREE {mean([x.stock / x.ours for x in chosen])}, "
             f"over the floor {mean([x.ours / floor(x.layer) for x in chosen])}"
         )
@@ -120,16 +125,22 @@ def main() -> int:
     parser.add_argument("table", nargs="?", type=Path, default=Path(__file__).parent / "shapes.tsv")
     parser.add_argument("--match", default="", help="a pattern for the rows' names and families")
     parser.add_argument("--plain", action="store_true", help="only ungrouped 2-D rows")
-    parser.add_argument("--directions", nargs="+", default=["fwd"], choices=["fwd", "dgrad", "wgrad"])
+    parser.add_argument(
+        "--directions", nargs="+", default=["fwd"], choices=["fwd", "dgrad", "wgrad"]
+    )
     parser.add_argument("--dtype", default="f16", choices=OPERATIONS_PER_MICROSECOND)
     parser.add_argument("--layout", default="nhwc", choices=["nhwc", "nchw"])
     parser.add_argument("--filter-layout", default="", choices=["fhwc", "hwcf", "fchw"])
     parser.add_argument("--dynamic-batch", action="store_true")
+    parser.add_argument("--requantised", action="store_true", help="with i8: an i8 result, not i32")
     parser.add_argument("--target", default="sm_90", help="IREE's CUDA target")
     parser.add_argument("--stock", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
 
-    settings = {x: getattr(arguments, x) for x in ("dtype", "layout", "filter_layout", "dynamic_batch")}
+    settings = {
+        x: getattr(arguments, x)
+        for x in ("dtype", "layout", "filter_layout", "dynamic_batch", "requantised")
+    }
     rows = [
         Row(replace(layer, direction=direction, **settings), columns.get("family", "dense"))
         for direction in arguments.directions
@@ -144,7 +155,9 @@ def main() -> int:
 
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     print(f"{torch.cuda.get_device_name()}, cuDNN {torch.backends.cudnn.version()}, times in µs")
-    print(f"{'':36}{'ours':>9}{'cuDNN':>9}{'stock':>9}{'floor':>8}{'cuDNN/ours':>11}  error/allowed")
+    print(
+        f"{'':36}{'ours':>9}{'cuDNN':>9}{'stock':>9}{'floor':>8}{'cuDNN/ours':>11}  error/allowed"
+    )
     for row, futures in zip(rows, modules, strict=True):
         ours, *stock = (future.result() for future in futures)
         if isinstance(ours, str):

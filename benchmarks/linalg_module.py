@@ -1,6 +1,16 @@
 """Writes a layer as linalg, in the forms that front ends use."""
 
-from layer import Layer
+from layer import SHIFT, Layer
+
+_REQUANTISE = f"""
+    %shift = arith.constant {SHIFT} : i32
+    %least = arith.constant -128 : i32
+    %most = arith.constant 127 : i32
+    %shifted = arith.shrsi %in, %shift : i32
+    %raised = arith.maxsi %shifted, %least : i32
+    %clamped = arith.minsi %raised, %most : i32
+    %r = arith.trunci %clamped : i32 to i8
+    linalg.yield %r : i8"""
 
 
 def linalg_module(layer: Layer) -> str:
@@ -40,7 +50,8 @@ class _Writer:
         self.convolve()
         if layer.result_type != self.total:
             cast = f"%r = arith.truncf %in : f32 to {layer.dtype}\nlinalg.yield %r : {layer.dtype}"
-            self.generic(result, [(self.names[result], self.type(result, "f32"))], cast)
+            cast = _REQUANTISE if layer.requantised else cast
+            self.generic(result, [(self.names[result], self.type(result, self.total))], cast)
         body = "\n  ".join([*self.lines, f"return {self.names[result]} : {result_type}"])
         return f"func.func @main({arguments}) -> {result_type} {{\n  {body}\n}}\n"
 
@@ -77,7 +88,9 @@ class _Writer:
         if max(steps) > 1:
             where = f"{listed([0, 0], low)} {listed(shape, ())} {listed([1, 1], steps)}"
             zeros = self.zeros(target, "%zero", dtype)
-            name = self.define(f"tensor.insert_slice {name} into {zeros}{where} : {source} into {target}")
+            name = self.define(
+                f"tensor.insert_slice {name} into {zeros}{where} : {source} into {target}"
+            )
         elif source != target:
             high = [n - end for n, end in zip(whole, ends, strict=True)]
             indices = ", ".join(f"%i{i}: index" for i in range(2 + self.rank))
@@ -88,7 +101,9 @@ class _Writer:
         if whole != sizes:
             self.shapes[role] = [*shape[:2], *sizes]
             where = f"{listed([0, 0], crops)} {listed(shape[:2], sizes)} {[1] * len(shape)}"
-            name = self.define(f"tensor.extract_slice {name}{where} : {target} to {self.type(role)}")
+            name = self.define(
+                f"tensor.extract_slice {name}{where} : {target} to {self.type(role)}"
+            )
         self.names[role] = name
 
     def flip(self) -> None:
@@ -106,10 +121,11 @@ class _Writer:
         loops, tensor = [f"d{i}" for i in range(2 + self.rank)], self.type(role)
         maps = [_map(loops, loops)] * (len(inputs) + 1)
         ins = "".join(f"ins({name} : {source}) " for name, source in inputs)
+        arguments = f"%in: {self.total}, " * len(inputs)
         self.names[role] = self.define(
             f"linalg.generic {_traits(maps, ['parallel'] * len(loops))} "
             f"{ins}outs({self.empty(tensor)} : {tensor}) "
-            f"{{\n^bb0({'%in: f32, ' * len(inputs)}%out: {self.layer.dtype}):\n{body}\n}} -> {tensor}"
+            f"{{\n^bb0({arguments}%out: {self.layer.dtype}):\n{body}\n}} -> {tensor}"
         )
 
     def convolve(self) -> None:
@@ -129,7 +145,10 @@ class _Writer:
         for role in layer.roles:
             dtype = self.total if role == result else layer.dtype
             name, flat = self.names[role], self.type(role, dtype)
-            shape, index = self.stored(role, self.shapes[role]), self.stored(role, [*coordinates[role]])
+            shape, index = (
+                self.stored(role, self.shapes[role]),
+                self.stored(role, [*coordinates[role]]),
+            )
             if layer.groups > 1:
                 at = layer.order(role).index(0 if role == "w" else 1)
                 groups = [[i + (i > at), at + 1][: 1 + (i == at)] for i in range(len(shape))]
@@ -137,13 +156,16 @@ class _Writer:
                 index.insert(at, "g")
                 sizes, grouped = ", ".join(map(str, shape)), _tensor(shape, dtype)
                 name = self.define(
-                    f"tensor.expand_shape {name} {groups} output_shape [{sizes}] : {flat} into {grouped}"
+                    f"tensor.expand_shape {name} {groups} output_shape [{sizes}] "
+                    f": {flat} into {grouped}"
                 )
                 regroup = f"{groups} : {grouped} into {flat}"
             names.append(name)
             types.append(_tensor(shape, dtype))
             maps.append(_map(loops, index))
-        operands = f"ins({names[0]}, {names[1]} : {types[0]}, {types[1]}) outs({names[2]} : {types[2]})"
+        operands = (
+            f"ins({names[0]}, {names[1]} : {types[0]}, {types[1]}) outs({names[2]} : {types[2]})"
+        )
         named = f"{layer.layout}_{layer.filter_layout or 'f' + layer.layout[1:]}"
         plain = (first, second, self.rank, layer.groups) == ("x", "w", 2, 1)
         if plain and named in ("nhwc_fhwc", "nhwc_hwcf", "nchw_fchw"):
@@ -155,9 +177,12 @@ class _Writer:
         else:
             kinds = ["parallel" if loop in index else "reduction" for loop in loops]
             total = self.define(
-                f"linalg.generic {_traits(maps, kinds)} {operands} {{{self.multiply_add()}}} -> {types[2]}"
+                f"linalg.generic {_traits(maps, kinds)} {operands} "
+                f"{{{self.multiply_add()}}} -> {types[2]}"
             )
-        self.names[result] = self.define(f"tensor.collapse_shape {total} {regroup}") if regroup else total
+        self.names[result] = (
+            self.define(f"tensor.collapse_shape {total} {regroup}") if regroup else total
+        )
 
     def multiply_add(self) -> str:
         dtype, total = self.layer.dtype, self.total

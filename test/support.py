@@ -4,11 +4,17 @@ The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target s
 """
 
 import os
+import subprocess
+import sysconfig
+from pathlib import Path
 
+import iree.compiler
 import ml_dtypes
 import numpy as np
-from convgemm import runtime
 from iree.compiler.api import Output, Session, Source
+
+from convgemm import runtime
+from linalg_module import linalg_module
 
 TARGET = os.environ.get("CONVGEMM_TEST_TARGET", "llvmpipe")
 DRIVER = "cuda" if TARGET.startswith("sm_") else "vulkan"
@@ -23,6 +29,20 @@ def target_flags(target=TARGET):
     return ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target}"]
 
 
+def compile_to(phase, source, target=TARGET):
+    """The module's text after one of IREE's phases."""
+    flags = ["--iree-plugin=convgemm", f"--compile-to={phase}", *target_flags(target)]
+    return iree.compiler.compile_str(source, extra_args=flags).decode()
+
+
+def run_passes(source, *names):
+    tool = Path(sysconfig.get_path("scripts"), "iree-opt")
+    command = [tool, *(f"--convgemm-{name}" for name in names)]
+    return subprocess.run(
+        command, input=source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
 def build(source, target=TARGET, strict=True, flags=()):
     """Returns the compiled module. Under `strict`, no convolution may be left to IREE."""
     session = Session()
@@ -31,7 +51,9 @@ def build(source, target=TARGET, strict=True, flags=()):
     text = source.encode() if isinstance(source, str) else source
     with session.invocation() as invocation, Output.open_membuffer() as output:
         invocation.enable_console_diagnostics()
-        assert invocation.parse_source(Source.wrap_buffer(session, text + b"\0" * (text[:2] != b"ML")))
+        assert invocation.parse_source(
+            Source.wrap_buffer(session, text + b"\0" * (text[:2] != b"ML"))
+        )
         assert invocation.execute(), "the compiler failed: see its standard error"
         invocation.output_vm_bytecode(output)
         return bytes(output.map_memory())
@@ -40,7 +62,9 @@ def build(source, target=TARGET, strict=True, flags=()):
 def call(vmfb, *arrays, function="main"):
     module = runtime.load(vmfb, DRIVER)
     results = module[function](*(runtime.to_device(array, DRIVER) for array in arrays))
-    return [runtime.to_host(x) for x in (results if isinstance(results, tuple | list) else [results])]
+    return [
+        runtime.to_host(x) for x in (results if isinstance(results, tuple | list) else [results])
+    ]
 
 
 def run(source, *arrays, function="main", strict=True):
@@ -72,10 +96,10 @@ def stored(layer, role, tensor):
 
 def check_layer(layer, source=None, inputs=None):
     """Runs a layer on random data, and compares it with PyTorch in float64."""
-    from linalg_module import linalg_module
-
     inputs = inputs or layer.random_inputs()
     arrays = [stored(layer, role, x) for role, x in zip(layer.roles, inputs, strict=False)]
     (actual,) = run(source or linalg_module(layer), *arrays)
-    assert_close(actual, stored(layer, layer.roles[2], layer.evaluate(*(x.double() for x in inputs))))
+    assert_close(
+        actual, stored(layer, layer.roles[2], layer.evaluate(*(x.double() for x in inputs)))
+    )
     return actual

@@ -1,5 +1,9 @@
 """How a pass fails, and how it says that it left something alone."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from iree.compiler import ir
 
 from .options import Options
@@ -21,4 +25,20 @@ def leave(op: ir.Operation, reason: str, options: Options) -> None:
             f"convgemm cannot take this convolution: {reason} "
             "(without --convgemm-strict it is left to IREE)",
         )
-    op.location.emit_remark(f"convgemm left this convolution to IREE: {reason}")
+    if not op.context.remarks_enabled:
+        op.context.enable_remarks(missed_filter="convgemm")
+    op.location.emit_remark(
+        ir.RemarkKind.MISSED, "left to IREE", category="convgemm", message=reason
+    )
+
+
+@contextmanager
+def located(op: ir.Operation) -> Iterator[None]:
+    """Reports any fault in the body at the operation that it was working on."""
+    location = op.location
+    try:
+        yield
+    except CompileError:
+        raise
+    except Exception:
+        raise CompileError(location, f"convgemm failed here:\n{traceback.format_exc()}") from None

@@ -52,7 +52,7 @@ def run(tool: str, arguments: list[str]) -> int:
     """Turns this process into `tool`, and returns its exit status."""
     _bridge.register_passes()
     if tool == "iree-opt":  # Between passes, a convolution is an unregistered op.
-        arguments = ["--allow-unregistered-dialect", *arguments]
+        arguments = ["--allow-unregistered-dialect", "--remarks-filter-missed=convgemm", *arguments]
     for number in (signal.SIGINT, signal.SIGPIPE):  # Python's handlers never run in native code.
         signal.signal(number, signal.SIG_DFL)
     return _host.call_main(tool, arguments)

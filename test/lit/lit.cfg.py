@@ -15,4 +15,16 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parents[1] / "build" / "lit")
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+for name, device, flag in (
+    ("sm_90", "cuda", "cuda-target"),
+    ("sm_80", "cuda", "cuda-target"),
+    ("gfx942", "hip", "rocm-target"),
+    ("llvmpipe", "vulkan", "vulkan-target"),
+):
+    flags = f"--iree-hal-target-device={device} --iree-{flag}={name}"
+    config.substitutions.append((f"%{name}", flags))
+config.substitutions.append(
+    ("%to_tile", "--convgemm-raise --convgemm-to-implicit-gemm --convgemm-tile")
+)
+config.substitutions.append(("%from_tile", "--convgemm-promote-shared --convgemm-pad-shared"))
 config.substitutions.append((r"\bFileCheck\b", "filecheck"))

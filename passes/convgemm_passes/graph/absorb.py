@@ -125,7 +125,11 @@ class _Absorber:
     def _through_copy(self, view: Structured, layout: Layout, conv: Conv) -> Source | None:
         """Through a transpose or, for a filter, a gather that reverses axes."""
         result_loops = view.plain_loops(-1)
-        if len(view.op.results) != 1 or result_loops is None or set(result_loops) != set(range(view.loops)):
+        if (
+            len(view.op.results) != 1
+            or result_loops is None
+            or set(result_loops) != set(range(view.loops))
+        ):
             return None
         letters = dict(zip(result_loops, layout, strict=True))
         arguments, windows = list(view.body.arguments)[:-1], list(conv.windows)
@@ -147,26 +151,38 @@ class _Absorber:
                     windows[int(letter)] = replace(window, flipped=not window.flipped)
         else:
             return None
-        if not edit.is_tensor(source) or loops is None or len(loops) != len(layout) or set(loops) != letters.keys():
+        if (
+            not edit.is_tensor(source)
+            or loops is None
+            or len(loops) != len(layout)
+            or set(loops) != letters.keys()
+        ):
             return None
         return source, tuple(letters[loop] for loop in loops), replace(conv, windows=tuple(windows))
 
     def _is_zero(self, value: ir.Value) -> bool:
         """Whether a scalar or a whole tensor adds nothing to the sum."""
-        point, number, unsigned = self._factor.zero_point, edit.number(value), self._factor.dtype == "u8"
+        point, number, unsigned = (
+            self._factor.zero_point,
+            edit.number(value),
+            self._factor.dtype == "u8",
+        )
         if point is None:
             return number == 0
         if number is not None:
             return point.number == (number % 256 if unsigned else number)
         widened = point.op == ("arith.extui" if unsigned else "arith.extsi")
-        return widened and point.operands[0].value == scalars.read(value).value
+        source = point.operands[0].value if widened else None
+        return source is not None and bool(source == scalars.read(value).value)
 
 
 def _embedded(window: Window, offset: Size, stride: int) -> Window | None:
     """The window over a tensor that was placed in zeros."""
     pad, spacing = window.pad + offset * window.spacing, window.spacing * stride
     static = isinstance(pad, int) and isinstance(window.taps, int)
-    if (spacing > 1 and not static) or (not isinstance(pad, int) and pad not in (offset, window.pad)):
+    if (spacing > 1 and not static) or (
+        not isinstance(pad, int) and pad not in (offset, window.pad)
+    ):
         return None
     return replace(window, pad=pad, spacing=spacing)
 

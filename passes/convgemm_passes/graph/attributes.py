@@ -17,7 +17,9 @@ def encode(value: Any) -> str:
         return encode((value.index, value.typical))
     if dataclasses.is_dataclass(value):
         fields = [(f.name, getattr(value, f.name), f.default) for f in dataclasses.fields(value)]
-        return "{" + ", ".join(f"{k} = {encode(v)}" for k, v, default in fields if v != default) + "}"
+        return (
+            "{" + ", ".join(f"{k} = {encode(v)}" for k, v, default in fields if v != default) + "}"
+        )
     if isinstance(value, tuple):
         return "[" + ", ".join(map(encode, value)) + "]"
     return str(ir.StringAttr.get(value)) if isinstance(value, str) else str(value).lower()

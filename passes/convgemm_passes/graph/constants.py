@@ -1,7 +1,9 @@
 """Tensors that are known ahead of the first call."""
 
 import itertools
+import re
 
+import numpy as np
 from iree.compiler import ir
 
 from . import edit
@@ -23,6 +25,25 @@ class Constants:
     def __contains__(self, value: ir.Value) -> bool:
         return self._recipe(value) is not None
 
+    def contents(self, value: ir.Value) -> bytes | None:
+        """The bytes of a tensor that the module itself holds."""
+        op, attribute = edit.producer(value, "arith.constant", "util.global.load"), None
+        if op and op.name == "arith.constant":
+            attribute = op.attributes["value"]
+        elif op and (source := self._global(op)) and "initial_value" in source.attributes:
+            attribute = source.attributes["initial_value"]
+        if isinstance(attribute, ir.DenseElementsAttr):
+            readable = edit.element_type(value) != "bf16"  # The bindings have no buffer for it.
+            return np.ascontiguousarray(attribute).tobytes() if readable else None
+        if str(attribute).startswith("dense_resource<"):
+            # A resource shows only when it is printed: its alignment in four bytes, then its data.
+            holder = ir.Operation.create(
+                "arith.constant", [value.type], [], {"value": attribute}, ip=False
+            )
+            blob = re.search(r': "0x[0-9A-F]{8}([0-9A-F]*)"\s*}\s*}\s*#-}', holder.get_asm())
+            return bytes.fromhex(blob[1]) if blob else None
+        return None
+
     def run_at_load(self, op: ir.Operation) -> None:
         """Moves an operation on constants into an initialiser, and hides them from IREE.
 
@@ -38,16 +59,22 @@ class Constants:
         if (
             None not in edit.shape(op.result)
             and all(x and x.is_before_in_block(function) for x in loaded)
-            and not any(edit.operations(x, "util.call") for x in edit.operations(self._module, "util.initializer"))
+            and not any(
+                edit.operations(x, "util.call")
+                for x in edit.operations(self._module, "util.initializer")
+            )
         ):
             op = self._initialise(function, op, recipe)
-        barrier = f"%b = util.optimization_barrier %0 : {op.operands[0].type}"
-        op.operands[0] = edit.build(op, barrier, op.operands[0]).result
+        op.operands[0] = edit.opaque(op, op.operands[0])
 
-    def _initialise(self, function: ir.Operation, op: ir.Operation, recipe: list[ir.Operation]) -> ir.Operation:
+    def _initialise(
+        self, function: ir.Operation, op: ir.Operation, recipe: list[ir.Operation]
+    ) -> ir.Operation:
         symbols, tensor = ir.SymbolTable(self._module), op.result.type
         name = next(x for i in self._numbers if (x := f"convgemm_constant_{i}") not in symbols)
-        holder = ir.Module.parse(f"util.global private @{name} : {tensor}\nutil.initializer {{ util.return }}")
+        holder = ir.Module.parse(
+            f"util.global private @{name} : {tensor}\nutil.initializer {{ util.return }}"
+        )
         self._immutable[name], initialiser = (x.operation for x in holder.body)
         for declaration in (self._immutable[name], initialiser):
             edit.relocate(declaration, op.location)
@@ -65,8 +92,12 @@ class Constants:
             copy.walk(rewire)
             copies |= dict(zip(original.results, copy.results, strict=True))
         reference = {"global": ir.FlatSymbolRefAttr.get(name)}
-        ir.Operation.create("util.global.store", [], [copy.result], reference, ip=ir.InsertionPoint(end))
-        load = ir.Operation.create("util.global.load", [tensor], [], reference, ip=ir.InsertionPoint(op))
+        ir.Operation.create(
+            "util.global.store", [], [copy.result], reference, ip=ir.InsertionPoint(end)
+        )
+        load = ir.Operation.create(
+            "util.global.load", [tensor], [], reference, ip=ir.InsertionPoint(op)
+        )
         edit.replace(op, op.result, load.result)
         return copy
 
@@ -82,7 +113,9 @@ class Constants:
                 return True
             if op is None or depth > _SEARCH_LIMIT:
                 return False
-            if not (self._global(op) if op.name == "util.global.load" else op.name.startswith(_PURE)):
+            if not (
+                self._global(op) if op.name == "util.global.load" else op.name.startswith(_PURE)
+            ):
                 return False
             known = all(visit(edit.producer(x), depth + 1) for x in edit.inputs(op))
             recipe[op] = None

@@ -98,7 +98,9 @@ def _read_program(op: ir.Operation) -> Program:
     values = itertools.chain(block.arguments, (x.result for x in body))
     numbers = {value: i for i, value in enumerate(values)}
     steps = tuple(step_of(x, [numbers[value] for value in x.operands]) for x in body)
-    return Program(tuple(str(x.type) for x in block.arguments), steps, numbers[terminator.operands[0]])
+    return Program(
+        tuple(str(x.type) for x in block.arguments), steps, numbers[terminator.operands[0]]
+    )
 
 
 def _program_text(program: Program) -> str:

@@ -118,10 +118,14 @@ def extent(before: ir.Operation, tensor: ir.Value, axis: int) -> int | ir.Value:
 def empty(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str) -> ir.Value:
     dynamic = [n for n in sizes if not isinstance(n, int)]
     names = ", ".join(f"%{i}" for i in range(len(dynamic)))
-    return build(before, f"%e = tensor.empty({names}) : {tensor_type(sizes, dtype)}", *dynamic).result
+    return build(
+        before, f"%e = tensor.empty({names}) : {tensor_type(sizes, dtype)}", *dynamic
+    ).result
 
 
-def filled(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str, number: int) -> ir.Value:
+def filled(
+    before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str, number: int
+) -> ir.Value:
     scalar = build(before, f"%n = arith.constant {number} : {dtype}").result
     return fill(before, empty(before, sizes, dtype), scalar)
 
@@ -129,6 +133,11 @@ def filled(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str, nu
 def fill(before: ir.Operation, tensor: ir.Value, scalar: ir.Value) -> ir.Value:
     text = f"%t = linalg.fill ins(%0 : {scalar.type}) outs(%1 : {tensor.type}) -> {tensor.type}"
     return build(before, text, scalar, tensor).result
+
+
+def opaque(before: ir.Operation, value: ir.Value) -> ir.Value:
+    """The value, with its origin hidden from IREE."""
+    return build(before, f"%b = util.optimization_barrier %0 : {value.type}", value).result
 
 
 def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:

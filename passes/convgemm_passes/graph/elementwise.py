@@ -27,10 +27,12 @@ class Elementwise:
             return None
         if _is_arithmetic(op) and op.operands:
             operands = list(dict.fromkeys(op.operands))
-            reads = [(x, [*range(len(edit.shape(x)))] if edit.is_tensor(x) else []) for x in operands]
-            return cls(op, reads, [op], operands, op.result)  # type: ignore[arg-type]
+            reads: list[tuple[ir.Value, list[int | None]]] = [
+                (x, [*range(len(edit.shape(x)))] if edit.is_tensor(x) else []) for x in operands
+            ]
+            return cls(op, reads, [op], operands, op.result)
         view = Structured.of(op)
-        result_loops = view and view.plain_loops(-1)
+        result_loops = view.plain_loops(-1) if view else None
         if view is None or result_loops is None or not set(result_loops) >= set(range(view.loops)):
             return None
         # Assertions are dropped, as IREE drops them from its own GPU code.
@@ -42,7 +44,9 @@ class Elementwise:
             if edit.users(argument):
                 value, loops = op.operands[i], view.plain_loops(i)
                 sizes = edit.shape(value) if edit.is_tensor(value) else []
-                if loops is None or any(x is None and n != 1 for x, n in zip(loops, sizes, strict=True)):
+                if loops is None or any(
+                    x is None and n != 1 for x, n in zip(loops, sizes, strict=True)
+                ):
                     return None
                 reads.append((value, [x if x is None else result_loops.index(x) for x in loops]))
                 arguments.append(argument)
@@ -67,7 +71,9 @@ class Elementwise:
 
         for op in self.body:
             step = step_of(op, ())
-            known[op.result] = Scalar(step.op, step.dtype, tuple(map(scalar, op.operands)), step.attributes)
+            known[op.result] = Scalar(
+                step.op, step.dtype, tuple(map(scalar, op.operands)), step.attributes
+            )
         return scalar(self.yielded)
 
 

@@ -10,14 +10,16 @@ from ..backends import EMITTERS
 from ..kernels.builder import join
 from ..kernels.kernel import PLACEHOLDER
 from ..model import families
+from ..model.implicit_gemm import Gemm
 from ..model.schedule import Plan
 from ..model.size import Size
 from ..model.types import stored
 from ..options import Options
 from . import conv_op, edit
+from .alignment import aligned
 from .constants import Constants
-from .conv_op import ConvOp
-from .scheduling import plans
+from .conv_op import ConvOp, attribute
+from .scheduling import each_convolution, read_plan
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,26 @@ def emit_kernels(module: ir.Operation, options: Options) -> None:
     constants, executables = Constants(module), _Executables(module)
     for op in edit.operations(module, conv_op.NAME):
         constants.run_at_load(op)
-    for op, plan, _ in plans(module, needs="padding"):
-        conv, splits = ConvOp.read(op), plan.schedule.splits
-        count, dtype = len(conv.parameters), stored(plan.problem.out.dtype)
-        factors, extras = list(conv.tensors[:2]), conv.tensors[2:]
-        if ir.StringAttr(ir.DictAttr(op.attributes["gemm"])["m"]).value == "k":
-            factors.reverse()
-        kernel = executables.get(plan, count, "conv", op.location)
-        if splits > 1:
-            total = plan.problem.split(splits)[1]
-            factors = [_dispatch(op, conv, kernel, factors, [total.a.elements], total.a.dtype)]
-            summing = Plan(total, families.choose_tile(total, plan.target), plan.target)
-            kernel = executables.get(summing, count, "sum", op.location)
-        result = _dispatch(op, conv, kernel, [*factors, *extras], conv.result_shape, dtype)
-        op.result.replace_all_uses_with(result)
-        op.erase()
+    each_convolution(
+        module, lambda op, target: _emit(op, read_plan(op, target, "padding"), executables)
+    )
+
+
+def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
+    conv, splits = ConvOp.read(op), plan.schedule.splits
+    count, dtype = len(conv.parameters), stored(plan.problem.out.dtype)
+    factors, extras = list(conv.tensors[:2]), conv.tensors[2:]
+    if attribute(op, "gemm", Gemm).m == "k":
+        factors.reverse()
+    kernel = executables.get(plan, count, "conv", op.location)
+    if splits > 1:
+        total = plan.problem.split(splits)[1]
+        factors = [_dispatch(op, conv, kernel, factors, [total.a.elements], total.a.dtype)]
+        summing = Plan(total, families.choose_tile(total, plan.target), plan.target)
+        kernel = executables.get(summing, count, "sum", op.location)
+    result = _dispatch(op, conv, kernel, [*factors, *extras], conv.result_shape, dtype)
+    op.result.replace_all_uses_with(result)
+    op.erase()
 
 
 class _Executables:
@@ -76,24 +83,30 @@ def _dispatch(
     shape: Sequence[Size],
     dtype: str,
 ) -> ir.Value:
-    operands = [*tensors]
-
-    def typed(tensor: object, sizes: Sequence[int | ir.Value]) -> str:
-        dynamic = [size for size in sizes if not isinstance(size, int)]
-        names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
-        operands.extend(dynamic)
-        return f"{tensor}{{{names}}}" if dynamic else str(tensor)
-
-    narrow = "%n = arith.index_castui %0 : index to i32"
-    operands += [edit.build(op, narrow, parameter).result for parameter in conv.parameters]
-    arguments = join(f"%{i}" for i in range(len(operands)))
-    types = [typed(x.type, edit.extents(op, x)) for x in tensors]
-    types += ["i32"] * len(conv.parameters)
+    """The result is tied to a fresh tensor, or IREE might place it at an odd byte of another."""
     sizes = [conv.extent(op, size) for size in shape]
-    results = [typed(edit.tensor_type(sizes, dtype), sizes)]
+    dynamic: list[ir.Value] = []
+    allocation = (
+        f"%y = flow.tensor.alloca : {_shaped(edit.tensor_type(sizes, dtype), sizes, dynamic)}"
+    )
+    tensors = [*(aligned(op, x) for x in tensors), edit.build(op, allocation, *dynamic).result]
+    narrow = "%n = arith.index_castui %0 : index to i32"
+    operands = [*tensors, *(edit.build(op, narrow, x).result for x in conv.parameters)]
+    arguments = join(f"%{i}" for i in range(len(operands)))
+    extents = [*(edit.extents(op, x) for x in tensors[:-1]), sizes]
+    types = [_shaped(x.type, each, operands) for x, each in zip(tensors, extents, strict=True)]
+    results = [_shaped(f"%{len(tensors) - 1}", sizes, operands)]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "
-        f": ({join(types)}) -> ({join(results)})"
+        f": ({join(types + ['i32'] * len(conv.parameters))}) -> ({join(results)})"
     )
     return edit.build(op, text, *operands).results[0]
+
+
+def _shaped(tensor: object, sizes: Sequence[int | ir.Value], operands: list[ir.Value]) -> str:
+    """A type as the flow dialect writes it. Its dynamic extents join `operands`."""
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
+    operands += dynamic
+    return f"{tensor}{{{names}}}" if dynamic else str(tensor)

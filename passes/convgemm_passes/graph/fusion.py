@@ -6,11 +6,12 @@ from functools import cache
 
 from iree.compiler import ir
 
+from ..diagnostics import located
 from ..model.conv import Layout
 from ..model.target import Target
 from ..model.types import BYTES
 from ..options import Options
-from . import conv_op, edit, scalars
+from . import conv_op, edit, folding, scalars
 from .absorb import through_reshape
 from .constants import Constants
 from .conv_op import ConvOp
@@ -21,6 +22,7 @@ from .targets import read_target
 _MOST_OPERATIONS = 64
 # Vulkan promises few bindings. Each fused operation may bring a tensor of its own.
 _MOST_TENSORS = 12
+_WIDENINGS = ("arith.extf", "arith.extsi", "arith.extui")
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,13 @@ def fuse(module: ir.Operation, options: Options) -> None:
         chains.append(_grow(op, order, taken, target))
         taken |= chains[-1].layouts.keys()
     for chain in chains:
-        _rewrite(chain, taken, constants, target)
+        with located(chain.op):
+            _rewrite(chain, taken, constants, target)
 
 
-def _grow(op: ir.Operation, order: dict[ir.Operation, int], taken: set[ir.Value], target: Target) -> _Chain:
+def _grow(
+    op: ir.Operation, order: dict[ir.Operation, int], taken: set[ir.Value], target: Target
+) -> _Chain:
     problem = ConvOp.read(op).problem
     conv = problem.conv
 
@@ -60,16 +65,23 @@ def _grow(op: ir.Operation, order: dict[ir.Operation, int], taken: set[ir.Value]
     heapq.heapify(waiting)
     while waiting and len(layouts) < _MOST_OPERATIONS:
         _, user = heapq.heappop(waiting)
-        if len(user.results) != 1 or user.block != op.block or user.result in taken or user.result in layouts:
+        if (
+            len(user.results) != 1
+            or user.block != op.block
+            or user.result in taken
+            or user.result in layouts
+        ):
             continue
         if elementwise := Elementwise.of(user):
             others = [x for x in elementwise.inputs if x not in layouts and edit.splat(x) is None]
             tensors += len(others)
-            readable = tensors <= _MOST_TENSORS and all(_is_storable(x, target) for x in others)
+            readable = tensors <= _MOST_TENSORS and all(_is_readable(x, target) for x in others)
             layout = _result_layout(elementwise, layouts) if readable else None
         elif user.operands[0] in layouts:
             source = layouts[user.operands[0]]
-            layout = through_reshape(user, source, lambda x: conv.extent(x, "result"), forwards=True)
+            layout = through_reshape(
+                user, source, lambda x: conv.extent(x, "result"), forwards=True
+            )
         else:
             continue
         if layout is None:
@@ -78,7 +90,11 @@ def _grow(op: ir.Operation, order: dict[ir.Operation, int], taken: set[ir.Value]
         for reader in _readers(user.result, order):
             if (order[reader], reader) not in waiting:
                 heapq.heappush(waiting, (order[reader], reader))
-        escaping = [x for x in layouts if any(not r.results or r.results[0] not in layouts for r in _readers(x, order))]
+        escaping = [
+            x
+            for x in layouts
+            if any(not r.results or r.results[0] not in layouts for r in _readers(x, order))
+        ]
         # A mere reshape is free anyway, and would only tie the layout down.
         worthwhile = elementwise or all(len(axis.replace("g", "")) < 2 for axis in layout)
         if escaping == [user.result] and worthwhile and _is_storable(user.result, target):
@@ -109,6 +125,14 @@ def _result_layout(elementwise: Elementwise, layouts: dict[ir.Value, Layout]) ->
     return found.pop() if len(found) == 1 else None
 
 
+def _is_readable(value: ir.Value, target: Target, depth: int = 4) -> bool:
+    """A mask, which a kernel cannot load, will do if the kernel can compute it."""
+    if edit.splat(value) is not None or _is_storable(value, target):
+        return True
+    source = Elementwise.of(edit.producer(value)) if depth else None
+    return source is not None and all(_is_readable(x, target, depth - 1) for x in source.inputs)
+
+
 def _is_storable(value: ir.Value, target: Target) -> bool:
     plain = not edit.is_tensor(value) or ir.RankedTensorType(value.type).encoding is None
     return plain and 8 * BYTES.get(edit.element_type(value), 0) in target.storage_bits
@@ -127,24 +151,31 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
         nonlocal budget
         value, inputs = elementwise.op.result, elementwise.inputs
         budget -= 1
-        if value in taken or budget < 0 or not all(edit.splat(x) or _is_storable(x, target) for x in inputs):
+        if not _is_storable(value, target):
+            return True
+        if value in taken or budget < 0 or not all(_is_readable(x, target) for x in inputs):
             return False
-        if not elementwise.body:
+        if all(op.name in _WIDENINGS for op in elementwise.body):
             return True
         if len(problem.conv.letters(layout, "result")) < len(outputs) and value in constants:
             return False
-        return len(edit.users(value)) == 1 or len(inputs) == len(elementwise.body) == 1
+        return len(edit.users(value)) == 1
 
     @cache
     def read(value: ir.Value, layout: Layout) -> Scalar:
         op = edit.producer(value)
-        if op == chain.op:
+        if value == chain.op.result:
             extras = zip(conv.tensors[2:], problem.extras, strict=True)
-            known = [Scalar(SUM, problem.epilogue.inputs[0]), *(read(x, y.layout) for x, y in extras)]
+            known = [
+                Scalar(SUM, problem.epilogue.inputs[0]),
+                *(read(x, y.layout) for x, y in extras),
+            ]
             for step in problem.epilogue.steps:
                 operands = tuple(known[i] for i in step.operands)
                 known.append(Scalar(step.op, step.dtype, operands, step.attributes))
             return known[problem.epilogue.result]
+        if table := folding.per_channel(value, layout, problem.conv, constants):
+            return table
         elementwise = Elementwise.of(op)
         if elementwise and (value in chain.layouts or joins(elementwise, layout)):
             return elementwise.evaluate(layout, read)
@@ -156,10 +187,13 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
                 return read(op.operands[0], source)
         return scalars.read(value, layout)
 
-    fused = scalars.with_epilogue(conv, read(last, result_layout), result_layout, anchor)
+    epilogue = folding.fold_affine(folding.rounded_once(read(last, result_layout)))
+    fused = scalars.with_epilogue(conv, epilogue, result_layout, anchor)
     result = fused.create(anchor, chain.op.location)
     for value, layout in chain.layouts.items():
-        for dim in (user for user in edit.users(value) if user.name == "tensor.dim" and value != last):
+        for dim in (
+            user for user in edit.users(value) if user.name == "tensor.dim" and value != last
+        ):
             axis = layout[int(edit.number(dim.operands[1]) or 0)]
             dim.result.replace_all_uses_with(conv.size(dim, problem.conv.extent(axis, "result")))
             dim.erase()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from iree.compiler import ir
 
+from ..diagnostics import located
 from ..model.conv import BACKWARD_WEIGHT, Conv, Operand, Role
 from ..model.size import divides, typical
 from ..model.types import BYTES
@@ -18,22 +19,33 @@ from .twins import Twins
 
 # An image with fewer channels, such as a photograph, gains nothing from a transposed copy.
 _FEWEST_CHANNELS = 8
-_EXITS = ("hal.tensor.export", "hal.tensor.barrier", "hal.tensor.alias", "func.return", "util.return")
+_EXITS = (
+    "hal.tensor.export",
+    "hal.tensor.barrier",
+    "hal.tensor.alias",
+    "func.return",
+    "util.return",
+)
 
 
 def assign_layouts(module: ir.Operation, options: Options) -> None:
     twins, constants = Twins(), Constants(module)
     for op in edit.operations(module, ""):
-        if op.name == conv_op.NAME:
-            _assign(op, twins, constants)
-        else:
-            twins.carry_through(op)
+        with located(op):
+            if op.name == conv_op.NAME:
+                _assign(op, twins, constants)
+            else:
+                twins.carry_through(op)
     twins.clean_up()
 
 
 def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     old = ConvOp.read(op)
-    problem, conv, weights = old.problem, old.problem.conv, old.problem.conv.direction == BACKWARD_WEIGHT
+    problem, conv, weights = (
+        old.problem,
+        old.problem.conv,
+        old.problem.conv.direction == BACKWARD_WEIGHT,
+    )
     image, filter_, *extras = old.tensors
 
     image_axis = _channel_axis(conv, problem.image, "image", "ng" if weights else "cg")
@@ -53,13 +65,19 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     axes = [image_axis, filter_axis]
     axes += [_channel_axis(conv, extra, "result", innermost) for extra in problem.extras]
     operands, tensors = [], []
-    for tensor, operand, axis in zip(old.tensors, (problem.image, problem.filter, *problem.extras), axes, strict=True):
+    for tensor, operand, axis in zip(
+        old.tensors, (problem.image, problem.filter, *problem.extras), axes, strict=True
+    ):
         moved, permutation = _moved(operand, axis)
         operands.append(moved)
         tensors.append(twins.transposed(op, tensor, permutation))
     result, permutation = _moved(problem.result, result_axis)
-    problem = replace(problem, image=operands[0], filter=operands[1], extras=tuple(operands[2:]), result=result)
-    twins.replace(op, [ConvOp(problem, tuple(tensors), old.parameters).create(op, op.location)], [permutation])
+    problem = replace(
+        problem, image=operands[0], filter=operands[1], extras=tuple(operands[2:]), result=result
+    )
+    twins.replace(
+        op, [ConvOp(problem, tuple(tensors), old.parameters).create(op, op.location)], [permutation]
+    )
 
 
 def _channel_axis(conv: Conv, operand: Operand, role: Role, letters: str) -> int | None:
@@ -79,7 +97,8 @@ def _filter_axis(conv: Conv, operand: Operand, is_constant: bool) -> int | None:
         usable = "g"
     aligned = "".join(x for x in usable if divides(vector, conv.extent(x, "filter")))
     fine = conv.letters(operand.layout, "filter").endswith(tuple(aligned))
-    if not is_constant and (fine or not aligned):
+    small = typical(conv.channels * conv.groups) < _FEWEST_CHANNELS
+    if not is_constant and (fine or small or not aligned):
         return None
     return _channel_axis(conv, operand, "filter", aligned + usable)
 

@@ -62,7 +62,9 @@ def is_convolution(view: Structured) -> bool:
     multiplies = names & {"arith.mulf", "arith.muli", "math.fma", "complex.mul"}
     adds = names & {"arith.addf", "arith.addi", "math.fma", "complex.add"}
     inputs = list(view.op.operands)[: -len(view.op.results)]
-    read = [x for x, argument in zip(inputs, view.body.arguments, strict=False) if edit.users(argument)]
+    read = [
+        x for x, argument in zip(inputs, view.body.arguments, strict=False) if edit.users(argument)
+    ]
     reduces = len({loop for terms in view.maps[-1] for loop in terms or ()}) < view.loops
     windowed = any(view.plain_loops(i) is None for i in range(len(inputs)))
     return bool(multiplies and adds and reduces and windowed and sum(map(edit.is_tensor, read)) > 1)
@@ -81,7 +83,9 @@ def match(view: Structured) -> Match:
         tensor = list(view.op.operands)[i]
         if ir.RankedTensorType(tensor.type).encoding is not None:
             raise Unsupported("its tensors have an encoding")
-        if any(not terms and n != 1 for terms, n in zip(view.maps[i], edit.shape(tensor), strict=True)):
+        if any(
+            not terms and n != 1 for terms, n in zip(view.maps[i], edit.shape(tensor), strict=True)
+        ):
             raise Unsupported("it reads only the first element along an axis")
 
     parameters = Parameters()
@@ -127,7 +131,9 @@ def match(view: Structured) -> Match:
     return Match(view.op, conv, image, filter_, result_layout, parameters)
 
 
-def _loop_extents(view: Structured, parameters: Parameters, operands: tuple[int, ...]) -> list[Size]:
+def _loop_extents(
+    view: Structured, parameters: Parameters, operands: tuple[int, ...]
+) -> list[Size]:
     tensors = list(view.op.operands)
     places: dict[int, list[tuple[ir.Value, int]]] = {loop: [] for loop in range(view.loops)}
     for i in reversed(operands):
@@ -157,7 +163,9 @@ def _factors(view: Structured) -> list[tuple[int, Factor]]:
         zero_point = None
         if difference := edit.producer(term, "arith.subi"):
             term, zero_point = difference.operands
-            zero_point = operands[arguments.index(zero_point)] if zero_point in arguments else zero_point
+            zero_point = (
+                operands[arguments.index(zero_point)] if zero_point in arguments else zero_point
+            )
             inside = (source := edit.producer(zero_point)) and source.parent == view.op
             if inside or edit.is_tensor(zero_point) or str(zero_point.type) != "i32":
                 raise Unsupported("its zero points are not i32 scalars")

@@ -56,7 +56,10 @@ def corrected(total: Scalar, match: Match, raised: ConvOp) -> Scalar:
     Each further term is the same convolution with ones in place of a factor. Those without the
     image are computed once, at load, if the filter is constant.
     """
-    a, b = (x if x and x.number != 0 else None for x in (match.image.zero_point, match.filter.zero_point))
+    a, b = (
+        x if x and x.number != 0 else None
+        for x in (match.image.zero_point, match.filter.zero_point)
+    )
 
     def sums(*ones: Role) -> Scalar:
         conv = _with_ones(match.op, raised, ones)
@@ -67,7 +70,9 @@ def corrected(total: Scalar, match: Match, raised: ConvOp) -> Scalar:
     if b:
         image_sums = sums("filter")
         if a:
-            image_sums = arithmetic("sub", image_sums, arithmetic("mul", a, sums("image", "filter")))
+            image_sums = arithmetic(
+                "sub", image_sums, arithmetic("mul", a, sums("image", "filter"))
+            )
         total = arithmetic("sub", total, arithmetic("mul", b, image_sums))
     return total
 
@@ -89,7 +94,9 @@ def _with_ones(before: ir.Operation, raised: ConvOp, roles: tuple[Role, ...]) ->
 
 
 def _varying(sums: ConvOp, raised: ConvOp) -> Layout:
-    return tuple(sums.problem.conv.letters((axis,), "result") for axis in raised.problem.result.layout)
+    return tuple(
+        sums.problem.conv.letters((axis,), "result") for axis in raised.problem.result.layout
+    )
 
 
 def _dequantised(factor: Factor, conv: Conv, free: str) -> tuple[Factor, Scalar] | None:
@@ -97,7 +104,7 @@ def _dequantised(factor: Factor, conv: Conv, free: str) -> tuple[Factor, Scalar]
     product_ = _expanded(factor.value, factor.layout, _DEEPEST_CHAIN)
     if product_.op != "arith.mulf" or product_.dtype != "f32":
         return None
-    role = "image" if "n" in free else "filter"
+    role: Role = "image" if "n" in free else "filter"
     for difference, scale in (product_.operands, product_.operands[::-1]):
         zero_point: Scalar | None = scalars.integer(0)
         if difference.op == "arith.sitofp" and difference.operands[0].op == "arith.subi":
@@ -111,11 +118,20 @@ def _dequantised(factor: Factor, conv: Conv, free: str) -> tuple[Factor, Scalar]
         if not casts or difference.op != READ or difference.dtype != "i8" or zero_point is None:
             continue
         varying = conv.letters(tuple(scale.letters | zero_point.letters), role)
-        whole = sorted(conv.letters(difference.layout, role)) == sorted(conv.letters(factor.layout, role))
+        whole = sorted(conv.letters(difference.layout, role)) == sorted(
+            conv.letters(factor.layout, role)
+        )
         signed = "arith.extui" not in casts[:-1] and "arith.uitofp" not in casts[:-1]
-        if set(varying) <= set(free) and whole and signed and _keeps_windows(difference.layout, factor.layout):
+        if (
+            set(varying) <= set(free)
+            and whole
+            and signed
+            and _keeps_windows(difference.layout, factor.layout)
+        ):
             dtype = "u8" if casts[-1] in ("arith.extui", "arith.uitofp") else "i8"
-            return Factor(difference.value, dtype, _on_result(zero_point, free), difference.layout), _on_result(scale, free)
+            return Factor(
+                difference.value, dtype, _on_result(zero_point, free), difference.layout
+            ), _on_result(scale, free)
     return None
 
 

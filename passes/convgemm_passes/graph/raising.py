@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from iree.compiler import ir
 
-from ..diagnostics import CompileError, leave
+from ..diagnostics import CompileError, leave, located
 from ..model.conv import BACKWARD_DATA, BACKWARD_WEIGHT, Conv, Operand
 from ..model.implicit_gemm import Problem
 from ..model.program import Program
@@ -37,19 +37,23 @@ def raise_convolutions(module: ir.Operation, options: Options) -> None:
     if convolutions:
         quantised.expand_affine_ops(module)
     for view in reversed(convolutions):  # Erasing one never erases a later one.
-        try:
-            found = match(view)
-            absorb(found)
-            if scale := quantised.absorb_dequantisation(found):
-                absorb(found)
-            quantised.absorb_shift(found.image)
-            quantised.absorb_shift(found.filter)
-            found.conv = replace(found.conv, direction=_direction(found))
-            _check_limits(found, target)
-        except Unsupported as reason:
-            leave(view.op, str(reason), options)
-        else:
-            edit.replace(view.op, view.op.result, _raised(found, scale))
+        with located(view.op):
+            try:
+                _raise(view, target)
+            except Unsupported as reason:
+                leave(view.op, str(reason), options)
+
+
+def _raise(view: Structured, target: Target) -> None:
+    found = match(view)
+    absorb(found)
+    if scale := quantised.absorb_dequantisation(found):
+        absorb(found)
+    quantised.absorb_shift(found.image)
+    quantised.absorb_shift(found.filter)
+    found.conv = replace(found.conv, direction=_direction(found))
+    _check_limits(found, target)
+    edit.replace(view.op, view.op.result, _raised(found, scale))
 
 
 def _direction(found: Match) -> str:
@@ -59,9 +63,14 @@ def _direction(found: Match) -> str:
     # Every framework puts the batch before the channels.
     sums_over_batch = "n" in letters and 0 <= letters.find("c") < letters.find("n")
     taps, outputs = (
-        typical(product(getattr(window, name) for window in conv.windows)) for name in ("taps", "outputs")
+        typical(product(getattr(window, name) for window in conv.windows))
+        for name in ("taps", "outputs")
     )
-    return BACKWARD_WEIGHT if sums_over_batch or ("n" not in letters and taps > outputs) else conv.direction
+    return (
+        BACKWARD_WEIGHT
+        if sums_over_batch or ("n" not in letters and taps > outputs)
+        else conv.direction
+    )
 
 
 def _check_limits(found: Match, target: Target) -> None:
@@ -75,7 +84,11 @@ def _check_limits(found: Match, target: Target) -> None:
             )
     windows = "".join(map(str, range(len(conv.windows))))
     reach = [w.outputs * w.stride + w.taps * w.dilation + abs(typical(w.pad)) for w in conv.windows]
-    spaces = (conv.extent("ng" + windows, "result"), conv.extent("c" + windows, "filter"), conv.filters)
+    spaces = (
+        conv.extent("n" + windows, "result"),
+        conv.extent("c" + windows, "filter"),
+        conv.filters,
+    )
     if any(isinstance(size, int) and size > _LARGEST_SPACE for size in (*spaces, *reach)):
         raise Unsupported(f"one of its dimensions as a GEMM exceeds {_LARGEST_SPACE}")
     if any(window.spacing > _LARGEST_SPACING for window in conv.windows):
@@ -89,8 +102,12 @@ def _raised(found: Match, scale: Scalar | None) -> ir.Value:
         return initial
     dtype = accumulator(found.image.dtype)
     image, filter_ = (Operand(x.dtype, x.layout) for x in (found.image, found.filter))
-    problem = Problem(conv, image, filter_, Operand(dtype, found.result_layout), (), Program((dtype,)))
-    raised = ConvOp(problem, (found.image.value, found.filter.value), tuple(found.parameters.values))
+    problem = Problem(
+        conv, image, filter_, Operand(dtype, found.result_layout), (), Program((dtype,))
+    )
+    raised = ConvOp(
+        problem, (found.image.value, found.filter.value), tuple(found.parameters.values)
+    )
 
     total = quantised.corrected(Scalar(SUM, dtype), found, raised)
     if scale:

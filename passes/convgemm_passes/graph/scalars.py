@@ -2,21 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TypeAlias
 
+import numpy as np
+import numpy.typing as npt
 from iree.compiler import ir
 
 from ..model.conv import Layout, Operand
 from ..model.program import Program, Step
-from ..model.types import BYTES, is_float
+from ..model.types import is_float
 from . import edit
 from .conv_op import ConvOp
 
-SUM, READ = "sum", "read"
+SUM, READ, TABLE = "sum", "read", "table"
+
+# Values by group and filter. Either axis may be broadcast.
+Table: TypeAlias = npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
-    """An operation on other scalars, the convolution's `SUM`, or a `READ` of `value`."""
+    """An operation on other scalars, the convolution's `SUM`, a `READ` or a `TABLE`."""
 
     op: str
     dtype: str
@@ -24,6 +30,7 @@ class Scalar:
     attributes: str = ""
     value: ir.Value | None = None
     layout: Layout = ()  # of `value`, over the convolution's dimensions
+    table: Table | None = None
 
     @property
     def number(self) -> float | None:
@@ -64,7 +71,11 @@ def cast(x: Scalar, dtype: str) -> Scalar:
     if x.dtype == dtype:
         return x
     ops = ("extf", "truncf") if is_float(dtype) else ("extsi", "trunci")
-    return Scalar(f"arith.{ops[BYTES[dtype] < BYTES[x.dtype]]}", dtype, (x,))
+    return Scalar(f"arith.{ops[_bits(dtype) < _bits(x.dtype)]}", dtype, (x,))
+
+
+def _bits(dtype: str) -> int:
+    return int(dtype.lstrip("bfi"))
 
 
 def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Operation) -> ConvOp:
@@ -77,6 +88,20 @@ def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Opera
         """Inputs count down from -1, and steps up from 0."""
         if x.op == SUM:
             return -1
+        if x.table is not None:
+            values = ir.DenseElementsAttr.get(np.ascontiguousarray(x.table, np.float32))
+            constant = ir.Operation.create(
+                "arith.constant",
+                [values.type],
+                [],
+                {"value": values},
+                loc=before.location,
+                ip=ir.InsertionPoint(before),
+            )
+            axes = tuple(
+                letter * (size > 1) for letter, size in zip("gk", x.table.shape, strict=True)
+            )
+            return number(read(constant.result, axes))
         if x.op == READ:
             return reads.setdefault((x.value, x.layout), -2 - len(reads))
         step = Step(x.op, tuple(map(number, x.operands)), x.dtype, x.attributes)
@@ -100,7 +125,7 @@ def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Opera
         conv.problem,
         result=Operand(result.dtype, layout),
         extras=extras,
-        epilogue=program.rounded_once(),
+        epilogue=program,
     )
     tensors = (*conv.tensors[:2], *(tensor(value) for value, _ in reads))
     return ConvOp(problem, tensors, conv.parameters)

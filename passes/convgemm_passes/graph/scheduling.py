@@ -1,13 +1,14 @@
 """The four passes that decide a kernel. Each adds to the attributes of `convgemm.conv`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
-from ..diagnostics import CompileError
+from ..diagnostics import CompileError, located
 from ..model import families
 from ..model.contraction import Contraction, volume
+from ..model.families import FAMILIES
 from ..model.implicit_gemm import Gemm, choose_gemm, contract
 from ..model.schedule import Plan, Schedule, ScheduleError
 from ..model.target import Target
@@ -26,50 +27,68 @@ class _Extents:
 
 
 def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
-    for op, target in _convolutions(module):
+    def decide(op: ir.Operation, target: Target) -> None:
         problem = ConvOp.read(op).problem
         has_wgmma = target.chip.wgmma and problem.image.dtype in ("f16", "bf16")
         gemm = choose_gemm(problem, transposes_on_load=has_wgmma)
         set_attribute(op, "gemm", gemm)
         view = contract(problem, gemm)
-        set_attribute(op, "gemm_extents", _Extents(*map(volume, (view.batch, view.m, view.n, view.k))))
+        set_attribute(
+            op, "gemm_extents", _Extents(*map(volume, (view.batch, view.m, view.n, view.k)))
+        )
+
+    each_convolution(module, decide)
 
 
 def tile(module: ir.Operation, options: Options) -> None:
-    for op, target in _convolutions(module):
+    def decide(op: ir.Operation, target: Target) -> None:
         set_attribute(op, "schedule", families.choose_tile(_contraction(op), target))
+
+    each_convolution(module, decide)
 
 
 def promote_shared(module: ir.Operation, options: Options) -> None:
-    for op, plan, family in plans(module):
-        set_attribute(op, "schedule", replace(family.promote(plan), padding=()))
+    def decide(op: ir.Operation, target: Target) -> None:
+        plan = read_plan(op, target, "tile")
+        set_attribute(
+            op, "schedule", replace(FAMILIES[plan.schedule.family].promote(plan), padding=())
+        )
+
+    each_convolution(module, decide)
 
 
 def pad_shared(module: ir.Operation, options: Options) -> None:
-    for op, plan, family in plans(module, needs="copies"):
-        set_attribute(op, "schedule", replace(plan.schedule, padding=family.pad(plan)))
+    def decide(op: ir.Operation, target: Target) -> None:
+        plan = read_plan(op, target, "copies")
+        padding = FAMILIES[plan.schedule.family].pad(plan)
+        set_attribute(op, "schedule", replace(plan.schedule, padding=padding))
+
+    each_convolution(module, decide)
 
 
-def plans(module: ir.Operation, needs: str = "tile") -> Iterator[tuple[ir.Operation, Plan, families.Family]]:
-    """Each convolution's plan as the IR has it, once that is known to be legal."""
-    for op, target in _convolutions(module):
-        schedule = attribute(op, "schedule", Schedule, "convgemm-tile")
-        if schedule.family != "direct" and not getattr(schedule, needs):
-            source = "convgemm-promote-shared" if not schedule.copies else "convgemm-pad-shared"
-            raise CompileError(op.location, f"this schedule has no {needs}: run {source} first")
-        plan = Plan(_contraction(op), schedule, target)
-        try:
-            family = families.family(plan)
-        except ScheduleError as error:
-            raise CompileError(op.location, f"this schedule cannot run: {error}") from None
-        yield op, plan, family
-
-
-def _convolutions(module: ir.Operation) -> list[tuple[ir.Operation, Target]]:
+def each_convolution(module: ir.Operation, action: Callable[[ir.Operation, Target], None]) -> None:
     ops = edit.operations(module, conv_op.NAME)
     target = read_target(module) if ops else Target()
-    return [(op, target) for op in ops]
+    for op in ops:
+        with located(op):
+            action(op, target)
+
+
+def read_plan(op: ir.Operation, target: Target, needs: str) -> Plan:
+    """The plan as the IR has it, once that is known to be legal and decided as far as `needs`."""
+    schedule = attribute(op, "schedule", Schedule, "convgemm-tile")
+    if schedule.family != "direct" and not getattr(schedule, needs):
+        source = "convgemm-promote-shared" if not schedule.copies else "convgemm-pad-shared"
+        raise CompileError(op.location, f"this schedule has no {needs}: run {source} first")
+    plan = Plan(_contraction(op), schedule, target)
+    try:
+        families.check(plan)
+    except ScheduleError as error:
+        raise CompileError(op.location, f"this schedule cannot run: {error}") from None
+    return plan
 
 
 def _contraction(op: ir.Operation) -> Contraction:
-    return contract(ConvOp.read(op).problem, attribute(op, "gemm", Gemm, "convgemm-to-implicit-gemm"))
+    return contract(
+        ConvOp.read(op).problem, attribute(op, "gemm", Gemm, "convgemm-to-implicit-gemm")
+    )

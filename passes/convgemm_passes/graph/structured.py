@@ -61,7 +61,9 @@ def _terms(expression: ir.AffineExpr) -> Terms:
         left, right = _terms(expression.lhs), _terms(expression.rhs)
         disjoint = left is not None and right is not None and left.keys().isdisjoint(right)
         return {**(left or {}), **(right or {})} if disjoint else None
-    if isinstance(expression, ir.AffineMulExpr) and isinstance(expression.rhs, ir.AffineConstantExpr):
+    if isinstance(expression, ir.AffineMulExpr) and isinstance(
+        expression.rhs, ir.AffineConstantExpr
+    ):
         terms, factor = _terms(expression.lhs), expression.rhs.value
         return {loop: n * factor for loop, n in terms.items()} if terms and factor > 0 else None
     return None

@@ -62,7 +62,9 @@ def read_target(module: ir.Operation) -> Target:
     if not backends:
         return Target()
     if others := set(backends) - {"cuda", "rocm", "vulkan-spirv"}:
-        raise NoTarget(f"it is compiled for {min(others)}, and convgemm is for CUDA, HIP and Vulkan")
+        raise NoTarget(
+            f"it is compiled for {min(others)}, and convgemm is for CUDA, HIP and Vulkan"
+        )
     found = re.findall(r"#iree_gpu\.target<.*?max_workgroup_counts = \[.*?\]", text)
     if len(found) < len(backends):
         raise NoTarget("IREE has no description of its GPU")
@@ -81,7 +83,9 @@ def _described(backend: str, description: str) -> Target:
         arch=field("arch"),
         backend=backend,
         shared_bytes=int(field("max_workgroup_memory_bytes")),
-        threads=min(int(field("max_thread_count_per_workgroup")), int(field("max_workgroup_sizes"))),
+        threads=min(
+            int(field("max_thread_count_per_workgroup")), int(field("max_workgroup_sizes"))
+        ),
         workgroups=int(field("max_workgroup_counts")),
         subgroup=int(field("subgroup_size_choices")),
         storage_bits=tuple(map(int, re.findall(r"\d+", field("storage")))),

@@ -48,7 +48,9 @@ class Twins:
             self._copies[key] = _transpose(before, value, order)
         return self._copies[key]
 
-    def replace(self, op: ir.Operation, results: Sequence[ir.Value], orders: Sequence[Permutation]) -> None:
+    def replace(
+        self, op: ir.Operation, results: Sequence[ir.Value], orders: Sequence[Permutation]
+    ) -> None:
         """Retires an operation in favour of `results`, which are its own with permuted axes."""
         for old, new, order in zip(op.results, results, orders, strict=True):
             if list(order) != sorted(order):
@@ -69,7 +71,11 @@ class Twins:
             size = edit.extent(op, twin, list(order).index(int(axis)))
             if not isinstance(size, int):
                 self.replace(op, [size], [()])
-        elif op.name in _PER_AXIS or op.name in _POOLS or (_is_arithmetic(op) and len(op.results) == 1):
+        elif (
+            op.name in _PER_AXIS
+            or op.name in _POOLS
+            or (_is_arithmetic(op) and len(op.results) == 1)
+        ):
             self._permute_all(op)
         elif view := Structured.of(op):
             self._permute_loops(view)
@@ -115,9 +121,13 @@ class Twins:
         channel = next((loop for loop in channels if loop is not None), None)
         orders = []
         for i, value in enumerate(operands):
-            order: Permutation = self._twins[value][1] if value in self._twins else range(len(maps[i]))
+            order: Permutation = (
+                self._twins[value][1] if value in self._twins else range(len(maps[i]))
+            )
             if i >= len(operands) - count:
-                order = sorted(range(len(maps[i])), key=lambda axis: view.maps[i][axis] == {channel: 1})  # noqa: B023
+                order = sorted(
+                    range(len(maps[i])), key=lambda axis: view.maps[i][axis] == {channel: 1}
+                )
                 orders.append(order)
             operands[i], maps[i] = self.transposed(op, value, order), [maps[i][j] for j in order]
 
@@ -125,12 +135,19 @@ class Twins:
         first = [loop for axis in orders[0] for loop in view.maps[-count][axis] or ()]
         loops = list(dict.fromkeys([*first, *range(view.loops)]))
         parallel = {loop for terms in view.maps[-count] for loop in terms or ()}
-        kinds = [f"#linalg.iterator_type<{'parallel' if x in parallel else 'reduction'}>" for x in range(view.loops)]
+        kinds = [
+            f"#linalg.iterator_type<{'parallel' if x in parallel else 'reduction'}>"
+            for x in range(view.loops)
+        ]
         if "iterator_types" in op.attributes:
             kinds = [str(kind) for kind in ir.ArrayAttr(op.attributes["iterator_types"])]
-        renaming = ir.AffineMap.get(view.loops, 0, [ir.AffineDimExpr.get(loops.index(x)) for x in range(view.loops)])
+        renaming = ir.AffineMap.get(
+            view.loops, 0, [ir.AffineDimExpr.get(loops.index(x)) for x in range(view.loops)]
+        )
         for index in (x for x in view.body if x.operation.name == "linalg.index"):
-            index.attributes["dim"] = _index(loops.index(ir.IntegerAttr(index.attributes["dim"]).value))
+            index.attributes["dim"] = _index(
+                loops.index(ir.IntegerAttr(index.attributes["dim"]).value)
+            )
         renamed = [ir.AffineMap.get(view.loops, 0, [x.compose(renaming) for x in m]) for m in maps]
         attributes = {
             "indexing_maps": ir.ArrayAttr.get([ir.AffineMapAttr.get(m) for m in renamed]),
@@ -168,7 +185,13 @@ class Twins:
             for x, order in zip(op.results, orders, strict=True)
         ]
         new = ir.Operation.create(
-            name, types, operands, attributes, regions=len(op.regions), loc=op.location, ip=ir.InsertionPoint(op)
+            name,
+            types,
+            operands,
+            attributes,
+            regions=len(op.regions),
+            loc=op.location,
+            ip=ir.InsertionPoint(op),
         ).operation
         for old_region, region in zip(op.regions, new.regions, strict=True):
             old_region.blocks[0].append_to(region)
@@ -182,12 +205,13 @@ def _transpose(before: ir.Operation, value: ir.Value, order: Permutation) -> ir.
         return result
     if fill := edit.producer(value, "linalg.fill"):
         return edit.fill(before, result, fill.operands[0])
-    text = f"%t = linalg.transpose ins(%0 : {value.type}) outs(%1 : {result.type}) permutation = {list(order)}"
+    operands = f"ins(%0 : {value.type}) outs(%1 : {result.type})"
+    text = f"%t = linalg.transpose {operands} permutation = {list(order)}"
     return edit.build(before, text, value, result).result
 
 
 def _is_arithmetic(op: ir.Operation) -> bool:
-    return op.name.startswith(("arith.", "math."))
+    return bool(op.name.startswith(("arith.", "math.")))
 
 
 def _index(number: int) -> ir.Attribute:

@@ -69,10 +69,15 @@ class Value:
         if self.bound and self.bound <= divisor:
             return 0, self
         if self.parts and self.parts[0].bound and self.parts[1] > 0:
-            (whole, rest), (carry, addend) = divmod(self.parts[0], divisor), divmod(self.parts[1], divisor)
+            (whole, rest), (carry, addend) = (
+                divmod(self.parts[0], divisor),
+                divmod(self.parts[1], divisor),
+            )
             if isinstance(rest, int) or (rest.bound or math.inf) + addend <= divisor:
                 return whole + carry, rest + addend
-        bound = (self.bound - 1) // divisor + 1 if self.bound and self.bound < math.inf else math.inf
+        bound = (
+            (self.bound - 1) // divisor + 1 if self.bound and self.bound < math.inf else math.inf
+        )
         common = math.gcd(self.multiple, divisor)
         multiple = self.multiple // divisor if common == divisor else 1
         quotient = self._binary("divui", divisor, multiple, bound)
@@ -98,7 +103,9 @@ class Value:
         self, op: str, other: "Index", multiple: int = 1, bound: float | None = None
     ) -> "Value":
         other = self.builder.value(other, self.type)
-        result = self.builder.pure(f"arith.{op} {self}, {other} : {self.type}", self.type, self, other)
+        result = self.builder.pure(
+            f"arith.{op} {self}, {other} : {self.type}", self.type, self, other
+        )
         result.multiple, result.bound = multiple, bound
         return result
 
@@ -111,7 +118,9 @@ class Value:
         )
         rest = self - guess * divisor
         exact = less(rest, divisor)
-        return natural(select(exact, guess, guess + 1)), natural(select(exact, rest, rest - divisor))
+        return natural(select(exact, guess, guess + 1)), natural(
+            select(exact, rest, rest - divisor)
+        )
 
 
 Index: TypeAlias = int | Value

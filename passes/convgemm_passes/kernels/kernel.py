@@ -49,7 +49,9 @@ class Kernel(Builder):
         index = len(self._writable)
         self._writable.append(writable)
         static = isinstance(length, int)
-        memref = f"memref<{length if static else '?'}x{element}, #hal.descriptor_type<storage_buffer>>"
+        memref = (
+            f"memref<{length if static else '?'}x{element}, #hal.descriptor_type<storage_buffer>>"
+        )
         dims = "" if static else f"{{{self.cast('index_castui', length, 'index')}}}"
         flags = "" if writable else " flags(ReadOnly)"
         return self.impure(
@@ -76,7 +78,9 @@ class Kernel(Builder):
             "#hal.pipeline.binding<storage_buffer" + (">" if writable else ", ReadOnly>")
             for writable in self._writable
         )
-        layout = f"#hal.pipeline.layout<constants = {len(self._parameters)}, bindings = [{bindings}]>"
+        layout = (
+            f"#hal.pipeline.layout<constants = {len(self._parameters)}, bindings = [{bindings}]>"
+        )
         translation = (
             "translation_info = #iree_codegen.translation_info<"
             f"pipeline = #iree_codegen.no_pipeline workgroup_size = [{self.threads}, 1, 1]>"

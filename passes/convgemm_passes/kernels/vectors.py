@@ -31,7 +31,9 @@ def concatenate(pieces: Sequence[Value]) -> Value:
         return pieces[0]
     scalars = [scalar for piece in pieces for scalar in elements(piece)]
     result = vector_type(scalars[0].type, len(scalars))
-    return scalars[0].builder.pure(f"vector.from_elements {join(scalars)} : {result}", result, *scalars)
+    return scalars[0].builder.pure(
+        f"vector.from_elements {join(scalars)} : {result}", result, *scalars
+    )
 
 
 def split(x: Value, length: int) -> list[Value]:

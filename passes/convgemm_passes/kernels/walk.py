@@ -34,7 +34,9 @@ def digits(number: Index, radices: Sequence[Index]) -> list[Index]:
 class Walk:
     """Stands at one tile. `origin`, the digits of its first box, is all that a loop carries."""
 
-    def __init__(self, kernel: Kernel, tiling: Tiling, tile: Index, at: Mapping[str, Index]) -> None:
+    def __init__(
+        self, kernel: Kernel, tiling: Tiling, tile: Index, at: Mapping[str, Index]
+    ) -> None:
         self.tiling = tiling
         self._counts = [kernel.size(count, at) for count in tiling.counts]
         self._extents = [kernel.size(dim.extent, at) for dim in tiling.dims]
@@ -50,7 +52,9 @@ class Walk:
             place = [*self.origin[:-1], self.origin[-1] + box]  # A tile never wraps.
         else:
             place = self._plus(box)
-        values = {d.name: x * side for d, x, side in zip(tiling.dims, place, tiling.box, strict=True)}
+        values = {
+            d.name: x * side for d, x, side in zip(tiling.dims, place, tiling.box, strict=True)
+        }
         return Point(values, less(place[0], self._counts[0]) if tiling.ragged else True)
 
     def point(self, local: Index) -> Point:
@@ -60,7 +64,9 @@ class Walk:
         used = less(box, tiling.per_tile) if tiling.size % tiling.box_volume else True
         corner = self.corner(0 if tiling.per_tile == 1 else box)
         values, checks = {}, [corner.valid, used]
-        for dim, extent, x in zip(tiling.dims, self._extents, digits(inside, tiling.box), strict=True):
+        for dim, extent, x in zip(
+            tiling.dims, self._extents, digits(inside, tiling.box), strict=True
+        ):
             values[dim.name] = corner.values[dim.name] + x
             if dim in tiling.overhanging:
                 checks.append(less(values[dim.name], extent))

@@ -1,5 +1,6 @@
 """The one problem that kernels solve: `out[batch, m, n] = sum over k of a * b`."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -53,7 +54,7 @@ class Access:
 
     @cached_property
     def elements(self) -> Size:
-        return product(axis.extent for axis in self.axes)  # type: ignore[no-any-return]
+        return product(axis.extent for axis in self.axes)
 
     @property
     def bytes(self) -> int:
@@ -124,7 +125,7 @@ class Contraction:
                 merged = Dim(f"{pair[0].name}*{pair[1].name}", pair[0].extent * pair[1].extent)
                 result = result._rewritten(field, pair, (merged,))
             if field != "batch" and not getattr(result, field):
-                result = replace(result, **{field: (Dim(f"unit {field}", 1),)})  # type: ignore[arg-type]
+                result = result._with_space(field, (Dim(f"unit {field}", 1),))
         return result
 
     def split(self, splits: int) -> tuple["Contraction", "Contraction"]:
@@ -140,6 +141,9 @@ class Contraction:
             replace(self, batch=(part, *self.batch), out=partial, extras=(), epilogue=identity),
             replace(self, k=(part,), a=partial, b=None),
         )
+
+    def _with_space(self, field: str, space: Space) -> "Contraction":
+        return replace(self, **{field: space})  # type: ignore[arg-type]
 
     def _together(self, pair: Space) -> bool:
         plain = (Axis.along(pair[0]), Axis.along(pair[1]))
@@ -161,12 +165,11 @@ class Contraction:
         space = getattr(self, field)
         at = space.index(old[0])
         return replace(
-            self,
+            self._with_space(field, (*space[:at], *new, *space[at + len(old) :])),
             a=rewrite(self.a),
             b=self.b and rewrite(self.b),
             out=rewrite(self.out),
             extras=tuple(map(rewrite, self.extras)),
-            **{field: (*space[:at], *new, *space[at + len(old) :])},
         )
 
 
@@ -176,4 +179,4 @@ _SPACES = ("batch", "m", "n", "k")
 
 def volume(space: Space) -> int:
     """The number of points in a space, dynamic extents taken as typical."""
-    return int(product(typical(dim.extent) for dim in space))
+    return math.prod(typical(dim.extent) for dim in space)

@@ -38,7 +38,9 @@ class Window:
     def stays_inside(self) -> bool:
         """Whether it is certain to read nothing but the image's own elements."""
         match self:
-            case Window(size=int(size), taps=int(taps), outputs=int(count), pad=int(pad), spacing=1):
+            case Window(
+                size=int(size), taps=int(taps), outputs=int(count), pad=int(pad), spacing=1
+            ):
                 last = (count - 1) * self.stride + (taps - 1) * self.dilation - pad
                 return pad <= 0 and last < size
         return False

@@ -109,6 +109,8 @@ class _WindowView:
         if spacing > 1:
             tables = zip(*(_phase(window, r, tap_step) for r in range(period)), strict=True)
             first, count, start = (lookup(table, p) for table in tables)
+        if count == 0:  # No output meets an element. One tap that reads past the image says so.
+            count, start = 1, window.size
         if window.flipped:
             filter_axis = Axis(window.taps, ((t, -tap_step),), window.taps + -1 + first * -1)
         else:

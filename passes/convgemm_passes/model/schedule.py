@@ -86,10 +86,10 @@ def split_cycles(problem: Contraction, target: Target, splits: int) -> float:
         return 0
     partial_bytes = 4 * splits * volume(problem.batch + problem.m + problem.n)
     traffic = partial_bytes / (target.chip.dram_bytes * target.chip.units)
-    return S["sum"] + S["each"] * splits + S["traffic"] * traffic
+    return _SUM_CYCLES + _CYCLES_PER_SPLIT * splits + 1.4 * traffic
 
 
-S = dict(sum=3000, each=15, traffic=1.0)
+_SUM_CYCLES, _CYCLES_PER_SPLIT = 1800, 24
 
 # Longer sums are split, which bounds their rounding error and the time that a thread runs.
 _LONGEST_SUM = 1 << 15

@@ -1,6 +1,5 @@
 """Sizes that may be known only when the kernel runs."""
 
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -79,5 +78,8 @@ def ceil_div(size: Any, divisor: int) -> Any:
     return (size + (divisor - 1)) // divisor
 
 
-def product(sizes: Iterable[Any]) -> Any:
-    return math.prod(sizes)
+def product(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result *= size
+    return result

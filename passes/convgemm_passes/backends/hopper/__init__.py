@@ -1,14 +1,12 @@
 """Hopper: persistent workgroups in which one warpgroup copies and the others multiply."""
 
-import math
-
 from ...kernels import main_loop
 from ...kernels.builder import Index, equal, less, natural
 from ...kernels.epilogue import Epilogue
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Role
-from ...model.families import wgmma
-from ...model.families.wgmma import WARPGROUP
+from ...model.families.wgmma import geometry
+from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.schedule import Plan
 from .copies import AsyncCopy, PlainCopy, TensorCopy
 from .mma import Wgmma
@@ -17,13 +15,12 @@ from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
-    problem, warps = plan.kernel_problem, wgmma.consumer_warps(plan)
-    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, wgmma.workgroups(plan))
+    problem, warps = plan.kernel_problem, geometry.consumer_warps(plan)
+    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, geometry.workgroups(plan))
     kernel.attributes.append("nvvm.minctasm = 1 : i32")
     ring = Ring(kernel, plan)
     copies = [_copy(ring, side) for side in (0, 1)]
-    length = problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
-    epilogue = Epilogue(kernel, problem, problem.n[-1], length)
+    epilogue = Epilogue(kernel, problem, problem.n[-1], geometry.run_length(plan))
     engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
     if engines:
         scratch = kernel.bind_scratch((2 * kernel.workgroups + 1) * MAP_BYTES)
@@ -35,7 +32,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     warp = natural(ptx(kernel, shuffle, kernel.thread // 32, results=["i32"])[0], 4 + warps)
     with kernel.when(equal(kernel.thread, 0)):
         ring.initialise([copy.arrivals for copy in copies])
-    kernel.effect("nvvm.barrier")  # As inline PTX, LLVM would copy it into both branches.
+    kernel.effect("nvvm.barrier")
 
     # The three warpgroups share 504 registers a thread.
     producer_registers = 40 if len(engines) == 2 else 136
@@ -63,7 +60,7 @@ def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp:
             copy.takes_part = equal(warp, side)
             with kernel.when(copy.takes_part):
                 copy.build_map()
-    streams = [copies[side] for side in wgmma.streamed(plan)]
+    streams = [copies[side] for side in geometry.streamed(plan)]
     if plan.schedule.resident:
         with kernel.when(copies[1].takes_part):
             main_loop.preload(kernel, plan, copies[1])
@@ -78,4 +75,4 @@ def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp:
 def _copy(ring: Ring, side: int) -> TensorCopy | AsyncCopy | PlainCopy:
     if ring.plan.schedule.copies[side] == "tma":
         return TensorCopy(ring, side)
-    return (AsyncCopy if wgmma.is_asynchronous(ring.plan, side) else PlainCopy)(ring, side)
+    return (AsyncCopy if geometry.is_asynchronous(ring.plan, side) else PlainCopy)(ring, side)

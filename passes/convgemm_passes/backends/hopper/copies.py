@@ -8,8 +8,8 @@ from ...kernels import vectors
 from ...kernels.builder import Flag, Index, Value, all_of, equal, select
 from ...kernels.gather import Chunk, Step, chunks, load_chunks
 from ...kernels.tensor import Tensor, coordinate
-from ...model.families import wgmma
-from ...model.families.wgmma import WARPGROUP
+from ...model.families.wgmma import geometry
+from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
 from .ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
 from .ring import MAP_BYTES, Ring
@@ -24,7 +24,7 @@ class _Copy:
 
     def __init__(self, ring: Ring, side: int) -> None:
         self._ring, self._side, self._kernel, plan = ring, side, ring.kernel, ring.plan
-        self._tile, self._gather = wgmma.shared_tile(plan, side), wgmma.gather(plan, side)
+        self._tile, self._gather = geometry.shared_tile(plan, side), geometry.gather(plan, side)
         self._access = plan.problem.factors[side]
         self._width = BYTES[self._access.dtype]
         along = plan.tilings[(side, 2)[self._gather.load_axis]].dims[-1]
@@ -63,7 +63,11 @@ class AsyncCopy(_Copy):
                 source = self._base + kernel.cast("extui", select(valid, offset, 0), "i64") * size
                 destination = self._destination(stage, chunk) + i * size
                 ptx(kernel, text, destination, source, select(valid, size, 0), when=chunk.present)
-        ptx(kernel, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", self._ring.arrival(stage, self._side))
+        ptx(
+            kernel,
+            "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
+            self._ring.arrival(stage, self._side),
+        )
         return lambda: None
 
 
@@ -74,7 +78,7 @@ class TensorCopy(_Copy):
 
     def __init__(self, ring: Ring, side: int) -> None:
         super().__init__(ring, side)
-        self._axes = wgmma.map_of(ring.plan, side) or []
+        self._axes = geometry.map_of(ring.plan, side) or []
         self._map: Index = 0
 
     def locate_map(self, scratch: Value) -> None:

@@ -7,8 +7,8 @@ from ...kernels.builder import Index, Value, all_of, less
 from ...kernels.epilogue import Epilogue
 from ...kernels.main_loop import Tile
 from ...kernels.walk import Point
-from ...model.families import wgmma
-from ...model.families.wgmma import DEPTH_BYTES, SLAB, STRIP
+from ...model.families.wgmma import geometry
+from ...model.families.wgmma.geometry import DEPTH_BYTES, SLAB, STRIP
 from ...model.size import ceil_div
 from ...model.types import BYTES
 from .ptx import lane_id, ptx, registers
@@ -27,7 +27,7 @@ class Wgmma:
         self._columns, sharing = schedule.tile[1], schedule.workers[0]
         self._slabs = schedule.tile[0] // (SLAB * sharing)
         self._first_row = warp // 4 % sharing * (self._slabs * SLAB)
-        self._staged = wgmma.staged_type(ring.plan)
+        self._staged = geometry.staged_type(ring.plan)
 
     def zeros(self) -> list[Index]:
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
@@ -41,11 +41,11 @@ class Wgmma:
         if width == 1:
             types, options = f"s32.{a}.{b}", "1"
         else:
-            turned = [int(wgmma.transposed(plan, side)) for side in (0, 1)]
+            turned = [int(geometry.transposed(plan, side)) for side in (0, 1)]
             types, options = f"f32.{a}.{b}", f"1, 1, 1, {turned[0]}, {turned[1]}"
         slot = step if plan.schedule.resident else stage
-        lines, descriptors = ["wgmma.fence.sync.aligned;"], []
-        for k in range(0, wgmma.live_depth(plan), depth):
+        lines, descriptors = ["wgmma.fence.sync.aligned;"], list[Index]()
+        for k in range(0, geometry.live_depth(plan), depth):
             for slab in range(self._slabs):
                 at = len(sums) + len(descriptors)
                 lines.append(
@@ -70,7 +70,9 @@ class Wgmma:
                 fragment = values[slab * count + left // 2 :][: width // 2]
                 for top in range(0, 16, height):
                     row = self._first_row + slab * SLAB + self._warp % 4 * 16 + top
-                    self._drain_strip(tile, lane, (row, left), (height, width), fragment[top // 4 :])
+                    self._drain_strip(
+                        tile, lane, (row, left), (height, width), fragment[top // 4 :]
+                    )
 
     def _drain_strip(
         self,
@@ -134,23 +136,25 @@ class Wgmma:
         dtype, pieces = vectors.vector_type(self._staged, each), []
         for i in range(0, length, each):
             place = self._staging(row, column + i)
-            pointer = kernel.pure(f"llvm.inttoptr {place} : i32 to !llvm.ptr<3>", "!llvm.ptr<3>", hoist=False)
+            pointer = kernel.pure(
+                f"llvm.inttoptr {place} : i32 to !llvm.ptr<3>", "!llvm.ptr<3>", hoist=False
+            )
             alignment = each * BYTES[self._staged]
             text = f"llvm.load {pointer} <alignment = {alignment}> : !llvm.ptr<3> -> {dtype}"
             pieces.append(kernel.impure(text, dtype))
         return vectors.concatenate(pieces)
 
     def _staging(self, row: Index, column: Index) -> Value:
-        tile, width = wgmma.staging_tile(self._plan), BYTES[self._staged]
+        tile, width = geometry.staging_tile(self._plan), BYTES[self._staged]
         line, byte = divmod(column * width, tile.line_bytes)
         offset = tile.offset(row * (width // 2) + line, byte)
         return self._kernel.value(self._ring.staging + self._warp * tile.bytes + offset)
 
     def _descriptor(self, stage: Index, side: int, row: Index, k: int) -> Index:
         """Where an instruction's part of a tile starts, and how it continues."""
-        tile, width = wgmma.shared_tile(self._plan, side), BYTES[self._plan.problem.a.dtype]
+        tile, width = geometry.shared_tile(self._plan, side), BYTES[self._plan.problem.a.dtype]
         swizzle = tile.padding.swizzle
-        turned = wgmma.transposed(self._plan, side)
+        turned = geometry.transposed(self._plan, side)
         line, byte = (k, row * width) if turned else (row, k * width)
         panel, eight_lines = tile.lines * swizzle, 8 * swizzle
         offset = byte // swizzle * panel + line * swizzle + byte % swizzle
@@ -158,7 +162,7 @@ class Wgmma:
         fields = _SWIZZLE_MODES[swizzle] << 62 | stride // 16 << 32 | leading // 16 << 16
         start = self._kernel.cast("extui", self._ring.tile(stage, side) // 16, "i64")
         signed = fields - (fields >> 63 << 64)
-        return start + self._kernel.widened(offset // 16, "i64") + signed  # type: ignore[no-any-return]
+        return start + self._kernel.widened(offset // 16, "i64") + signed
 
     def _values(self, sums: list[Index]) -> list[Value]:
         return [self._kernel.value(x) for x in sums]

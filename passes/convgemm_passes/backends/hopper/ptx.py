@@ -15,7 +15,11 @@ def ptx(
     update: Sequence[Value] = (),
     when: Flag = True,
 ) -> list[Value]:
-    """`$0`, `$1`, ... are the `results` or the values to `update`, and then the arguments."""
+    """`$0`, `$1`, ... are the `results` or the values to `update`, and then the arguments.
+
+    It is convergent, or LLVM would copy an instruction that a whole warp must run together into
+    both sides of a branch that splits the warp.
+    """
     if when is False:
         return []
     types = [*results, *(x.type for x in update)]
@@ -26,7 +30,7 @@ def ptx(
     constraints += [*map(str, range(len(update))), "~{memory}"]
     inputs += update
     call = (
-        f'llvm.inline_asm has_side_effects "{text}", "{",".join(constraints)}" '
+        f'llvm.inline_asm has_side_effects convergent "{text}", "{",".join(constraints)}" '
         f"{join(inputs)} : ({join(x.type for x in inputs)}) -> "
     )
     if not types:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from ...kernels.builder import Flag, Index, all_of, equal
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Sync
-from ...model.families import wgmma
-from ...model.families.wgmma import CONTROL_BYTES, RING_ALIGNMENT
+from ...model.families.wgmma import geometry
+from ...model.families.wgmma.geometry import CONTROL_BYTES, RING_ALIGNMENT
 from ...model.schedule import Plan
 from .ptx import address, arrive, fence_for_async_reads, ptx, wait
 
@@ -17,14 +17,14 @@ MAP_BYTES = 128
 class Ring:
     def __init__(self, kernel: Kernel, plan: Plan) -> None:
         self.kernel, self.plan, stages = kernel, plan, plan.schedule.stages
-        self._slots = wgmma.slot_bytes(plan, 0), wgmma.slot_bytes(plan, 1)
+        self._slots = geometry.slot_bytes(plan, 0), geometry.slot_bytes(plan, 1)
         self._a_bytes = stages * self._slots[0]
         b_bytes = (plan.steps if plan.schedule.resident else stages) * self._slots[1]
         start = self._allocate(self._a_bytes + b_bytes + RING_ALIGNMENT, 16)
         self._start = (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT
         self.drafts = self._allocate(CONTROL_BYTES, MAP_BYTES)
         self._barriers = self.drafts + 2 * MAP_BYTES
-        staging = wgmma.staging_tile(plan).bytes * wgmma.consumer_warps(plan)
+        staging = geometry.staging_tile(plan).bytes * geometry.consumer_warps(plan)
         self.staging = self._allocate(staging, 16)
 
     def tile(self, stage: Index, side: int) -> Index:
@@ -45,7 +45,7 @@ class Ring:
 
     def arrival(self, stage: Index, side: int) -> Index:
         """The barrier at which a copy reports."""
-        return self.full(stage) if side in wgmma.streamed(self.plan) else self.preloaded
+        return self.full(stage) if side in geometry.streamed(self.plan) else self.preloaded
 
     def initialise(self, arrivals: Sequence[int]) -> None:
         """Takes the number of times that each operand's copy arrives in a step."""
@@ -53,7 +53,7 @@ class Ring:
         counts = [(self.turn(team), warps) for team in range(2)]
         if plan.schedule.resident:
             counts.append((self.preloaded, plan.steps * arrivals[1]))
-        streaming = sum(arrivals[side] for side in wgmma.streamed(plan))
+        streaming = sum(arrivals[side] for side in geometry.streamed(plan))
         for stage in range(plan.schedule.stages):
             counts += [(self.full(stage), streaming), (self.empty(stage), warps)]
         for barrier, count in counts:

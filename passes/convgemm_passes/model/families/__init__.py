@@ -34,19 +34,24 @@ class Family(Protocol):
 FAMILIES: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
 
 
-def family(plan: Plan) -> Family:
-    """The plan's family, once the plan is known to be legal."""
+def check(plan: Plan) -> None:
+    """Raises `ScheduleError` unless the plan, as far as it is decided, can run."""
     schedule = plan.schedule
     name = schedule.family
     require(name in FAMILIES, f"there is no family {name!r}", f"use one of {', '.join(FAMILIES)}")
-    numbers = (*schedule.tile, *schedule.workers, *sum(schedule.boxes, ()), schedule.splits)
+    numbers = (
+        *schedule.tile,
+        *schedule.workers,
+        *sum(schedule.boxes, ()),
+        schedule.splits,
+        schedule.teams,
+    )
     require(
         len(schedule.tile) == 3 and len(schedule.workers) == 2 and min(numbers) > 0,
         "the schedule is malformed",
         "give three tile sizes and two counts of workers, all positive",
     )
     FAMILIES[name].check(plan)
-    return FAMILIES[name]
 
 
 def ranked(problem: Contraction, target: Target) -> list[Schedule]:

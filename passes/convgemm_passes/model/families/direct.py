@@ -13,11 +13,15 @@ from ..target import Target
 from ..tiling import Tiling, line_box
 
 _THREADS, _RESIDENT, _LOAD_LATENCY = 128, 8, 700
+_MOST_OUTPUTS = (1 << 32) - (1 << 16)  # They are numbered in 32 bits.
 
 
 def suits(problem: Contraction, target: Target) -> bool:
     grouped = any(dim.name == "g" for dim in problem.batch)
-    return problem.b is None or (grouped and min(volume(problem.m), volume(problem.n)) < 4)
+    thin = grouped and min(volume(problem.m), volume(problem.n)) < 4
+    return problem.b is None or (
+        thin and volume(problem.batch + problem.m + problem.n) < _MOST_OUTPUTS
+    )
 
 
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
@@ -41,7 +45,10 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
 def cycles(plan: Plan) -> float:
     waves = ceil_div(typical(outputs(plan).tiles), plan.target.chip.units * _RESIDENT)
     steps = ceil_div(typical(reduction(plan).tiles), plan.schedule.splits)
-    return float(waves * steps * _LOAD_LATENCY + split_cycles(plan.problem, plan.target, plan.schedule.splits))
+    return float(
+        waves * steps * _LOAD_LATENCY
+        + split_cycles(plan.problem, plan.target, plan.schedule.splits)
+    )
 
 
 def promote(plan: Plan) -> Schedule:

@@ -49,7 +49,9 @@ def cycles(plan: Plan) -> float:
     per_unit = ceil_div(typical(plan.tiles), chip.units)
     waiting = ceil_div(per_unit, _resident(plan)) * _LOAD_LATENCY
     work = (plan.steps + 1) * (per_unit * step + waiting / 2)
-    return float(work + plan.dram_cycles / 2 + split_cycles(plan.problem, plan.target, plan.schedule.splits))
+    return float(
+        work + plan.dram_cycles / 2 + split_cycles(plan.problem, plan.target, plan.schedule.splits)
+    )
 
 
 def promote(plan: Plan) -> Schedule:
@@ -93,7 +95,9 @@ def check(plan: Plan) -> None:
         require(schedule.copies == ("gather",) * 2, "this family only gathers", "say so in copies")
         require(
             len(schedule.padding) in (0, 2)
-            and all(p.pad % 16 == 0 <= p.pad and p.period > 0 == p.swizzle for p in schedule.padding),
+            and all(
+                p.pad % 16 == 0 <= p.pad and p.period > 0 == p.swizzle for p in schedule.padding
+            ),
             "the padding would misalign the shared tiles",
             "give each of the two a pad that is a multiple of 16 bytes, a period and no swizzle",
         )

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import iree.runtime as rt
 import torch
-from layer import TORCH_TYPES, Layer
 
 from convgemm import runtime
+from layer import TORCH_TYPES, Layer
 
 _SEPARATOR = "spin_kernel"
 

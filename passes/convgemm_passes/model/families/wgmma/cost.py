@@ -1,0 +1,88 @@
+"""Estimates a wgmma kernel's time, in cycles. The constants are fitted to timings on an H100."""
+
+from ...schedule import Plan, split_cycles
+from ...size import ceil_div, typical
+from ...types import BYTES
+from .geometry import (
+    DEPTH_BYTES,
+    SLAB,
+    STRIP,
+    WARPGROUP,
+    element_bytes,
+    gather,
+    is_asynchronous,
+    live_depth,
+    run_length,
+    staged_type,
+    streamed,
+    transposed,
+    workgroups,
+)
+
+_LAUNCH, _TENSOR_MAP, _TILE, _STEP, _LOAD_LATENCY = 2900, 2000, 100, 25, 500
+_TMA_BOX, _TMA_LINE, _TMA_CLIPPED_LINE = 22, 1.15, 2.1
+_GATHER, _GATHER_LOAD = 50, 25
+# The share of a gather's issue time that the products lose too.
+_INTERFERENCE = 0.75
+
+
+def cycles(plan: Plan) -> float:
+    schedule, tiles = plan.schedule, typical(plan.tiles)
+    rows, columns, _ = schedule.tile
+    instructions = rows // SLAB * live_depth(plan) * element_bytes(plan) / DEPTH_BYTES
+    # A narrow instruction waits on shared memory.
+    products = instructions * 0.89 * max(columns / 2, 27 + columns / 4)
+    engine, threads, cache = _copy_cycles(plan, streamed(plan))
+    step = _overlapped(
+        4,
+        products + _STEP + _INTERFERENCE * threads,
+        engine,
+        threads,
+        cache * min(tiles / plan.target.chip.units, 1),
+        _LOAD_LATENCY / (schedule.stages - 1),
+    )
+    work = (
+        len(plan.kernel_problem.epilogue.steps)
+        + 5 * BYTES[staged_type(plan)]
+        + 8 / run_length(plan)
+    )
+    drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
+    loop, waves = plan.mean_steps * step + _TILE, ceil_div(tiles, workgroups(plan))
+    later = loop + drain if schedule.teams == 1 else _overlapped(4, loop, (loop + drain) / 2)
+    start: float = _LAUNCH + _TENSOR_MAP * ("tma" in schedule.copies)
+    if schedule.resident:
+        start += plan.steps * max(_copy_cycles(plan, (1,))) / 4
+    busy = _overlapped(2.5, loop + drain + (waves - 1) * later, 0.87 * plan.dram_cycles)
+    return start + busy + split_cycles(plan.problem, plan.target, schedule.splits)
+
+
+def _overlapped(sharpness: float, *times: float) -> float:
+    """The time of activities that overlap: the sharper, the nearer to the longest of them."""
+    return float(sum(time**sharpness for time in times) ** (1 / sharpness))
+
+
+def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, float]:
+    """What one step's copies cost the copy engine, the producer's threads and the L2 cache."""
+    engine = threads = cache = 0.0
+    for side in sides:
+        rows, k = plan.tilings[side], plan.tilings[2]
+        outer, inner = (k, rows) if transposed(plan, side) else (rows, k)
+        extent, length = typical(inner.dims[-1].extent), inner.box[-1]
+        lines = ceil_div(extent, length)
+        size = rows.size * k.size * element_bytes(plan) * extent / (lines * length)
+        if extent * element_bytes(plan) % 128:
+            size *= 1.2  # Its lines straddle the cache's.
+        if plan.schedule.copies[side] == "tma":
+            line = _TMA_LINE + _TMA_CLIPPED_LINE * bool(extent % length) / lines
+            engine += rows.per_tile * k.per_tile * (_TMA_BOX + outer.box_volume * line)
+            size *= 1.1 + 12.8 / (length * element_bytes(plan))
+        else:
+            threads += _GATHER + _GATHER_LOAD * gather(plan, side).loads
+            threads += _LOAD_LATENCY * (not is_asynchronous(plan, side))
+        # The cache answers at once what neighbouring units ask for at the same time. They share
+        # an operand along the other's tiles, and an image where each tile is a single tap.
+        sharing = typical(plan.tilings[1 - side].tiles)
+        if transposed(plan, side) and len(rows.dims) > 1 and rows.size <= lines * length:
+            sharing = plan.target.chip.units**2
+        cache += size / plan.target.chip.cache_bytes * (0.4 + 0.6 / sharing**0.3)
+    return engine, threads, cache

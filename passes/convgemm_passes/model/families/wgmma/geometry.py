@@ -1,0 +1,126 @@
+"""What follows from a wgmma schedule: its threads, its tiles and its copies."""
+
+import math
+
+from ...contraction import Access, Space
+from ...gather import Gather
+from ...schedule import Plan
+from ...shared import Padding, SharedTile
+from ...size import ceil_div, typical
+from ...tensor_map import MapAxis, tensor_map
+from ...types import BYTES
+
+WARPGROUP = 128  # threads
+SLAB = 64  # rows of one instruction
+DEPTH_BYTES = 32  # K of one instruction
+STRIP = 64  # columns that a warp passes through shared memory at a time
+RING_ALIGNMENT = 1024
+CONTROL_BYTES = 512  # drafts of tensor maps, and barriers
+
+MOST_STAGES, MOST_ACCUMULATORS = 12, 128
+
+
+def workgroups(plan: Plan) -> int:
+    """One for each compute unit. To keep B, each must meet the same columns in all its tiles."""
+    units = plan.target.chip.units
+    if plan.schedule.resident:
+        units -= units % typical(plan.tilings[1].tiles)
+    return min(plan.tiles, units) if isinstance(plan.tiles, int) else units
+
+
+def can_keep_b(plan: Plan) -> bool:
+    units, columns = plan.target.chip.units, plan.tilings[1].tiles
+    return (
+        not plan.kernel_problem.batch
+        and isinstance(plan.tilings[2].tiles, int)
+        and isinstance(columns, int)
+        and units % columns <= units // 32
+        and typical(plan.tiles) > units
+    )
+
+
+def consumer_warps(plan: Plan) -> int:
+    return 4 * plan.schedule.workers[0] * plan.schedule.teams
+
+
+def streamed(plan: Plan) -> tuple[int, ...]:
+    """The operands that pass through the ring."""
+    return (0,) if plan.schedule.resident else (0, 1)
+
+
+def transposed(plan: Plan, side: int) -> bool:
+    """Whether the operand's shared tile runs along M or N, as its tensor does, and not along K."""
+    return runs_along_rows(plan.problem.factors[side], plan.tilings[side].dims)
+
+
+def shared_tile(plan: Plan, side: int) -> SharedTile:
+    schedule = plan.schedule
+    lines, length = (schedule.tile[side], schedule.tile[2])[:: -1 if transposed(plan, side) else 1]
+    padding = schedule.padding[side] if schedule.padding else Padding()
+    return SharedTile(lines, length * element_bytes(plan), padding)
+
+
+def slot_bytes(plan: Plan, side: int) -> int:
+    """The room that an operand takes in a stage."""
+    tile_bytes = plan.schedule.tile[side] * plan.schedule.tile[2] * element_bytes(plan)
+    return int(ceil_div(tile_bytes, RING_ALIGNMENT) * RING_ALIGNMENT)
+
+
+def stage_bytes(plan: Plan) -> int:
+    return sum(slot_bytes(plan, side) for side in streamed(plan))
+
+
+def staged_type(plan: Plan) -> str:
+    """The type in which sums pass through shared memory on their way to the epilogue."""
+    problem = plan.kernel_problem
+    return problem.epilogue.rounding.dtype if problem.epilogue.rounding else problem.accumulator
+
+
+def staging_tile(plan: Plan) -> SharedTile:
+    """A warp's strip: 16 rows of 16-bit elements, or 8 rows that take two lines each."""
+    return SharedTile(16, 128, plan.schedule.padding[2] if plan.schedule.padding else Padding())
+
+
+def run_length(plan: Plan) -> int:
+    """How many neighbouring outputs a lane takes through the epilogue at once."""
+    problem = plan.kernel_problem
+    return problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
+
+
+def live_depth(plan: Plan) -> int:
+    """The part of a step that is not always past the end of K."""
+    k, unit = plan.tilings[2], DEPTH_BYTES // element_bytes(plan)
+    extent = k.dims[-1].extent
+    if isinstance(extent, int) and k.box[-1] == k.size:
+        return min(k.size, int(ceil_div(extent, unit)) * unit)
+    return k.size
+
+
+def map_of(plan: Plan, side: int) -> list[MapAxis] | None:
+    rows, k = plan.tilings[side], plan.tilings[2]
+    inner = rows if transposed(plan, side) else k
+    if inner.size % inner.box_volume:
+        return None
+    return tensor_map(plan.problem.factors[side], rows, k, inner)
+
+
+def gather(plan: Plan, side: int) -> Gather:
+    access, tilings = plan.problem.factors[side], plan.tilings
+    store_axis = 0 if transposed(plan, side) else 1
+    return Gather.of(
+        access, tilings[side], tilings[2], 16 // element_bytes(plan), store_axis, WARPGROUP
+    )
+
+
+def is_asynchronous(plan: Plan, side: int) -> bool:
+    """Whether a gather can use cp.async, which moves 4 bytes or more and cannot transpose."""
+    copy = gather(plan, side)
+    return copy.load_axis == copy.store_axis and copy.vector * element_bytes(plan) >= 4
+
+
+def element_bytes(plan: Plan) -> int:
+    return BYTES[plan.problem.a.dtype]
+
+
+def runs_along_rows(access: Access, rows: Space) -> bool:
+    return BYTES[access.dtype] == 2 and access.vector(rows[-1], 8) > 1

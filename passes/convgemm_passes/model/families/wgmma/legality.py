@@ -1,0 +1,78 @@
+"""Which wgmma schedules can run."""
+
+from ...contraction import Contraction
+from ...schedule import Plan, require
+from ...target import Target
+from ..tiled import check_boxes, check_stages
+from .geometry import (
+    CONTROL_BYTES,
+    DEPTH_BYTES,
+    MOST_ACCUMULATORS,
+    MOST_STAGES,
+    RING_ALIGNMENT,
+    SLAB,
+    WARPGROUP,
+    can_keep_b,
+    consumer_warps,
+    element_bytes,
+    map_of,
+    slot_bytes,
+    stage_bytes,
+    staging_tile,
+)
+from .memory import swizzles
+
+
+def suits(problem: Contraction, target: Target) -> bool:
+    types = {x.dtype for x in problem.factors}
+    return target.chip.wgmma and (types in ({"f16"}, {"bf16"}) or types <= {"i8", "u8"})
+
+
+def check(plan: Plan) -> None:
+    schedule = plan.schedule
+    (rows, columns, depth), (sharing, across) = schedule.tile, schedule.workers
+    require(
+        suits(plan.problem, plan.target),
+        f"{plan.target.arch} has no wgmma for {plan.problem.a.dtype}",
+        'use the family "fma"',
+    )
+    check_boxes(plan)
+    require(
+        across == 1 and sharing * schedule.teams in (1, 2),
+        "wgmma needs one or two consumer warpgroups, stacked along M",
+        "set workers = [1, 1], or workers = [2, 1] with teams = 1",
+    )
+    require(
+        rows % (SLAB * sharing) == columns % 16 == depth * element_bytes(plan) % DEPTH_BYTES == 0
+        and rows * columns <= MOST_ACCUMULATORS * WARPGROUP * sharing,
+        f"{sharing} warpgroups cannot hold a tile of {list(schedule.tile)}",
+        f"make it a multiple of {[SLAB * sharing, 16, DEPTH_BYTES // element_bytes(plan)]}, "
+        f"with at most {MOST_ACCUMULATORS * WARPGROUP * sharing} outputs",
+    )
+    if not schedule.copies:
+        return
+    require(len(schedule.copies) == 2, "there are two operands", "name a copy for each")
+    for side, copy in enumerate(schedule.copies):
+        legal = copy == "gather" or (copy == "tma" and map_of(plan, side) is not None)
+        require(legal, f"{copy!r} cannot copy these boxes of {'AB'[side]}", 'use "gather"')
+    if schedule.padding:
+        require(len(schedule.padding) == 3, "three tiles are shared", "give each a padding")
+        for side in (0, 1):
+            widths = [p.swizzle for p in swizzles(plan, side)]
+            require(
+                schedule.padding[side] in swizzles(plan, side),
+                f"wgmma cannot read {'AB'[side]} with this padding",
+                f"give it no pad and a swizzle from {widths}",
+            )
+        staging = schedule.padding[2]
+        require(
+            staging.pad % 16 == 0 <= staging.pad and staging.period > 0 == staging.swizzle,
+            "the padding would misalign the result's shared tile",
+            "give it a pad that is a multiple of 16 bytes, a period and no swizzle",
+        )
+    other = RING_ALIGNMENT + CONTROL_BYTES + staging_tile(plan).bytes * consumer_warps(plan)
+    if schedule.resident:
+        require(can_keep_b(plan), "a workgroup's tiles do not share B", "set resident = false")
+        other += plan.steps * slot_bytes(plan, 1)
+    require(schedule.stages <= MOST_STAGES, "there are too many stages", f"use {MOST_STAGES}")
+    check_stages(plan, stage_bytes(plan), other, fewest=2)

@@ -1,0 +1,121 @@
+"""Lists the wgmma schedules that are worth costing."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from ...contraction import Access, Axis, Contraction, Space, volume
+from ...patches import best_patch
+from ...schedule import Plan, Schedule, split_choices, split_cycles
+from ...size import ceil_div, typical
+from ...target import Target
+from ...tiling import Tiling, line_box
+from ...types import BYTES
+from .geometry import (
+    DEPTH_BYTES,
+    MOST_ACCUMULATORS,
+    SLAB,
+    runs_along_rows,
+)
+from .memory import promote
+
+_SHORTLIST = 160
+# Rows of a tile, warpgroups that share it, teams.
+_ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2))
+
+
+def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
+    plans, units = [], target.chip.units
+    for rows, sharing, teams in _ARRANGEMENTS:
+        widths = _widths(problem, 2 * MOST_ACCUMULATORS * SLAB * sharing // rows)
+        for m_box, (columns, n_box), (depth, k_box) in itertools.product(
+            _row_boxes(problem, 0, rows), widths, _depths(problem)
+        ):
+            tile, boxes = (rows, columns, depth), (m_box, n_box, k_box)
+            plan = Plan(problem, Schedule("wgmma", tile, boxes, (sharing, 1), teams), target)
+            tiles, steps = typical(plan.tiles), plan.steps
+            # A quick estimate, from the products and the copies alone, makes the shortlist.
+            step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
+            for splits in split_choices(problem, tiles, steps, units):
+                estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step
+                plans.append((estimate + split_cycles(problem, target, splits), plan, splits))
+    for _, plan, splits in heapq.nsmallest(_SHORTLIST, plans, key=lambda entry: entry[0]):
+        schedule = promote(replace(plan, schedule=replace(plan.schedule, splits=splits)))
+        if schedule.stages >= 3:
+            yield schedule
+
+
+def _line_lengths(access: Access, space: Space) -> list[int]:
+    """Box lengths along a contiguous dimension: a shorter one only where it wastes less."""
+    width, extent = BYTES[access.dtype], typical(space[-1].extent)
+    vector = access.vector(space[-1], 16)
+    if vector * width < 16:
+        return [vector]
+    lengths = [128 // width]
+    for length in (64 // width, 32 // width, 16 // width):
+        if -extent % length < -extent % lengths[-1]:
+            lengths.append(length)
+    return lengths
+
+
+def _patch(
+    problem: Contraction, space: Space, size: int, exact: bool = False
+) -> list[tuple[int, ...]]:
+    """The best box that TMA can fetch across `space`, if there is one."""
+
+    def longest(name: str) -> int:
+        steps = [s for x in problem.factors for a in x.axes for n, s in a.terms if n == name]
+        return min((256 // step if 1 <= step <= 8 else 1 for step in steps), default=256)
+
+    extents = tuple(typical(dim.extent) for dim in space)
+    free = tuple(all(Axis.along(dim) in x.axes for x in problem.factors) for dim in space)
+    may_overhang = (free if exact else (True,) * len(space)) if space is problem.k else None
+    box = best_patch(extents, tuple(longest(dim.name) for dim in space), size, may_overhang)
+    return [box] if box else []
+
+
+@lru_cache(maxsize=1)
+def _depths(problem: Contraction) -> list[tuple[int, tuple[int, ...]]]:
+    """Choices of the tile's K, each with its box."""
+    k, width = problem.k, BYTES[problem.a.dtype]
+    full, unit = 128 // width, DEPTH_BYTES // width
+    contiguous = max(problem.factors, key=lambda x: x.vector(k[-1], 16))
+    sides = zip(problem.factors, (problem.m, problem.n), strict=True)
+    scalar = any(x.vector(k[-1], 2) == 1 and not runs_along_rows(x, rows) for x, rows in sides)
+    choices = []
+    for length in _line_lengths(contiguous, k):
+        needed = Tiling(k, line_box(k, length), max(length, unit))
+        most = max(full // 2 if scalar else full, length)  # Scalar loads wait in registers.
+        choices.append((min(most, typical(needed.tiles) * needed.size), line_box(k, length)))
+    if contiguous.vector(k[-1], 16) == 1 and width == 2:
+        choices += [(full, box) for box in _patch(problem, k, full)]
+        exact = [
+            (n, box) for n in (64, 112, 96, 80, 48) for box in _patch(problem, k, n, exact=True)
+        ]
+        choices += sorted(exact, key=lambda x: _cost_of_k(k, *x))[:1] + exact[:1]
+    return list(dict.fromkeys(choices))
+
+
+def _cost_of_k(k: Space, depth: int, box: tuple[int, ...]) -> float:
+    """Roughly: the points that are covered, and a little for each box."""
+    tiling = Tiling(k, box, depth)
+    return typical(tiling.tiles) * (depth + 4 * tiling.per_tile)
+
+
+def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ...]]:
+    access, space = problem.factors[side], (problem.m, problem.n)[side]
+    if runs_along_rows(access, space):
+        return [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
+    flat = line_box(space, problem.out.vector(space[-1], 8))
+    return [*_patch(problem, space, size), flat]
+
+
+def _widths(problem: Contraction, most: int) -> list[tuple[int, tuple[int, ...]]]:
+    """Choices of the tile's N, each with its box."""
+    total, sizes = volume(problem.n), set()
+    for limit in (256, 192, 160, 128, 96, 64, 48, 32, 16):
+        even = ceil_div(total, ceil_div(total, limit))
+        sizes |= {ceil_div(even, unit) * unit for unit in (16, 32, 64)}
+    return [(n, box) for n in sorted(sizes) if n <= most for box in _row_boxes(problem, 1, n)]

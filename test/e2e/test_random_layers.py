@@ -1,0 +1,36 @@
+"""Layers of every direction, rank, type and layout, against PyTorch in float64."""
+
+import os
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+from hypothesis import Phase, given, seed, settings
+from hypothesis import strategies as st
+
+import support
+from convgemm_passes.model import families
+from strategies import layers
+
+SHARDS = 16
+DRAWS = int(os.environ.get("CONVGEMM_TEST_DRAWS", "64"))
+# A GPU also gets layers with several tiles for each workgroup.
+LAYERS = layers(4e8, largest=72) if support.DRIVER == "cuda" else layers(3e7)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_any_layer_is_right_under_any_schedule(shard):
+    @seed(shard)
+    @settings(
+        max_examples=-(-DRAWS // SHARDS) + 1, phases=[Phase.generate]
+    )  # The first is trivial.
+    @given(LAYERS, st.one_of(st.just(0), st.integers(0, 200)))
+    def check(layer, place):
+        def choose(problem, target):
+            schedules = families.ranked(problem, target)
+            return replace(schedules[place % len(schedules)], copies=(), stages=0, resident=False)
+
+        with mock.patch.object(families, "choose_tile", choose):
+            support.check_layer(layer)
+
+    check()

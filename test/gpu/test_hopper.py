@@ -1,0 +1,51 @@
+"""What only a GPU can run. Set CONVGEMM_TEST_TARGET=sm_90; these need a CUDA build of PyTorch."""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import support
+from convgemm_passes.model import families
+from convgemm_passes.model.schedule import Schedule
+from cuda_timing import Compiled
+from layer import Layer, error_ratio, read_table
+from linalg_module import linalg_module
+
+pytestmark = pytest.mark.skipif(support.TARGET != "sm_90", reason="needs an H100")
+
+HUGE = {
+    layer.name: layer
+    for layer, row in read_table(Path(__file__).parents[1] / "hard-cases.tsv")
+    if row["fault"].startswith("huge:")
+}
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_huge_case(name):
+    """The reference is computed in pieces, each far from any limit."""
+    layer = HUGE[name]
+    x, w = layer.random_inputs(device="cuda")
+    actual = Compiled(layer, support.build(linalg_module(layer)), [x, w]).result()
+    (low, _), stride, reach = layer.pad[0], layer.stride[0], layer.filter[0]
+    rows = layer.outputs[0] if layer.n > 1 else -(-layer.outputs[0] // 32)
+    for n in range(0, layer.n, 4096):
+        for top in range(0, layer.outputs[0], rows):
+            piece = actual[n : n + 4096, :, top : top + rows]
+            start = top * stride - low
+            end = start + (piece.shape[2] - 1) * stride + reach
+            pad = (max(-start, 0), max(end - layer.size[0], 0))
+            band = x[n : n + 4096, :, max(start, 0) : end].double()
+            expected = replace(layer, pad=(pad, *layer.pad[1:])).evaluate(band, w.double())
+            assert error_ratio(piece, expected, layer.dtype) <= 1
+
+
+@pytest.mark.parametrize(
+    ("tile", "sharing"), [((256, 16, 64), 2), ((128, 32, 64), 1), ((256, 48, 64), 2)]
+)
+def test_a_warp_stays_together_where_columns_end_inside_its_strip(tile, sharing):
+    layer = Layer(16, 144, 56, 1, (56, 56), (1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+    schedule = Schedule("wgmma", tile, ((tile[0],), (tile[1],), (64,)), (sharing, 1), 3 - sharing)
+    with mock.patch.object(families, "choose_tile", return_value=schedule):
+        support.check_layer(layer)

@@ -1,0 +1,36 @@
+// RUN: iree-compile %sm_90 --compile-to=preprocessing %S/Inputs/conv.mlir \
+// RUN:   | iree-opt --iree-cuda-target=sm_90 --convgemm-describe-targets %to_tile -o %t.tile
+// RUN: FileCheck %s --check-prefix=TILE < %t.tile
+// TILE: arch = "sm_90a", features = "+ptx86"
+// TILE: family = "wgmma"
+
+// RUN: sed -E 's/schedule = \{[^}]*\}/schedule = {boxes = [[8, 4, 4], [128], [1, 1, 64]], family = "wgmma", tile = [128, 128, 64], workers = [1, 1], teams = 2}/' %t.tile \
+// RUN:   | iree-opt %from_tile -o %t.padded
+// RUN: FileCheck %s --check-prefix=PADDED < %t.padded
+// PADDED: copies = ["tma", "tma"], family = "wgmma", padding = [{swizzle = 128 : i64}, {swizzle = 128 : i64}, {pad = 16 : i64}], stages = 6 : i64
+
+// The ring has room to align itself. The other allocation is the epilogue's.
+// RUN: iree-opt --convgemm-emit-kernels %t.padded | FileCheck %s --check-prefixes=CHECK,TMA -DRING=197632 -DOUT=18432 -DN=128
+// RUN: sed 's/stages = 6/stages = 3/; s/pad = 16/pad = 32/' %t.padded | iree-opt --convgemm-emit-kernels \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,TMA -DRING=99328 -DOUT=20480 -DN=128
+// RUN: sed 's/tile = \[128, 128/tile = [128, 64/; s/\[128\]/[64]/; s/"tma"/"gather"/g' %t.padded | iree-opt --convgemm-emit-kernels \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,GATHER -DRING=148480 -DOUT=18432 -DN=64
+// CHECK: memref<[[RING]]xi8, #gpu.address_space<workgroup>>
+// CHECK: memref<[[OUT]]xi8, #gpu.address_space<workgroup>>
+// CHECK: setmaxnreg.dec
+// TMA: fence.proxy.tensormap::generic.acquire{{.*}}cp.async.bulk.wait_group
+// TMA: cp.async.bulk.tensor.4d
+// GATHER: cp.async.cg.shared.global
+// CHECK: setmaxnreg.inc
+// CHECK: wgmma.mma_async.sync.aligned.m64n[[N]]k16.f32.f16.f16
+// CHECK: convergent "{{.*}}stmatrix
+
+// Seventeen channels rule out every copy but the plain one.
+// RUN: sed 's/x128xf16/x17xf16/g' %S/Inputs/conv.mlir | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - \
+// RUN:   | FileCheck %s --check-prefix=PLAIN
+// PLAIN: st.shared.v4.b32
+// PLAIN: wgmma.mma_async
+
+// RUN: sed 's/256xf16/256xi32/g; s/f16/i8/g; s/0\.0/0/' %S/Inputs/conv.mlir \
+// RUN:   | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - | FileCheck %s --check-prefix=BYTES
+// BYTES: k32.s32.s8.s8

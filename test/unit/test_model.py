@@ -1,0 +1,152 @@
+"""The model's arithmetic, against definitions written out directly."""
+
+import itertools
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from convgemm_passes.model import families, layouts
+from convgemm_passes.model.conv import FORWARD, Conv, Operand, Window
+from convgemm_passes.model.implicit_gemm import Problem, choose_gemm, contract
+from convgemm_passes.model.program import Program
+from convgemm_passes.model.schedule import Plan
+from convgemm_passes.model.shared import (
+    PADDINGS,
+    Padding,
+    SharedTile,
+    Traffic,
+    best_padding,
+    wavefronts,
+)
+from convgemm_passes.model.size import evaluate
+from convgemm_passes.model.target import Target
+
+TARGETS = [
+    Target(),
+    Target("llvmpipe", shared_bytes=32768, threads=1024, subgroup=8),
+    Target("gfx942", "rocm", shared_bytes=65536, threads=1024, subgroup=64),
+    Target("sm_90a", "cuda", shared_bytes=232448, threads=1024),
+]
+
+
+def problem(conv, dtype="f16", image="n{}gc", filter_="gk{}c", result="n{}gk"):
+    windows = "".join(map(str, range(len(conv.windows))))
+    total = "i32" if dtype == "i8" else "f32"
+    image, filter_, result = (tuple(x.format(windows)) for x in (image, filter_, result))
+    operands = Operand(dtype, image), Operand(dtype, filter_), Operand(total, result)
+    return Problem(conv, *operands, (), Program((total,)))
+
+
+def windows(largest):
+    small, sizes = st.integers(1, 4), st.integers(1, largest)
+    return st.builds(
+        Window, sizes, small, sizes, small, small, st.integers(-2, 5), small, st.booleans()
+    )
+
+
+def terms_of(contraction):
+    """Every (output, image element, weight) whose product the contraction adds."""
+
+    def points(dims, at):
+        extents = (evaluate(dim.extent, lambda x: x.table[at[x.dim]]) for dim in dims)
+        for values in itertools.product(*map(range, extents)):
+            yield at | {dim.name: value for dim, value in zip(dims, values, strict=True)}
+
+    def offset(access, at):
+        place = [
+            evaluate(axis.offset, lambda x: x.table[at[x.dim]])
+            + sum(at[d] * s for d, s in axis.terms)
+            for axis in access.axes
+        ]
+        outside = [
+            axis for axis, x in zip(access.axes, place, strict=True) if not 0 <= x < axis.extent
+        ]
+        assert all(axis.checked for axis in outside)
+        return None if outside else int(np.dot(place, access.strides))
+
+    outputs = list(points(contraction.batch + contraction.m + contraction.n, {}))
+    written = [x for at in outputs if (x := offset(contraction.out, at)) is not None]
+    assert sorted(written) == list(range(contraction.out.elements))
+    accesses = (contraction.out, contraction.a, contraction.b)
+    found = (
+        tuple(offset(x, at) for x in accesses) for p in outputs for at in points(contraction.k, p)
+    )
+    return Counter(term for term in found if None not in term)
+
+
+@settings(max_examples=300)
+@given(windows(9), st.integers(1, 2))
+def test_stride_phases_add_each_product_once_and_write_each_output_once(window, channels):
+    conv = Conv(FORWARD, 1, 1, channels, 2, (window,))
+    expected = Counter()
+    for o, t, c, k in itertools.product(*map(range, (window.outputs, window.taps, channels, 2))):
+        i, between = divmod(o * window.stride + t * window.dilation - window.pad, window.spacing)
+        if not between and 0 <= i < window.size:
+            tap = window.taps - 1 - t if window.flipped else t
+            expected[o * 2 + k, i * channels + c, (k * window.taps + tap) * channels + c] += 1
+    assert terms_of(contract(problem(conv), choose_gemm(problem(conv), True))) == expected
+
+
+@settings(max_examples=150)
+@given(
+    st.builds(
+        Conv,
+        st.just(FORWARD),
+        st.integers(1, 200),
+        st.sampled_from((1, 1, 2, 32)),
+        st.integers(1, 300) | st.sampled_from((8, 64, 1024)),
+        st.integers(1, 300) | st.sampled_from((8, 64, 1024)),
+        st.lists(windows(70), min_size=1, max_size=3).map(tuple),
+    ),
+    st.sampled_from(("f16", "f32", "i8")),
+    st.sampled_from(("n{}gc", "ngc{}", "c{}gn")),
+    st.sampled_from(("gk{}c", "{}cgk", "gkc{}")),
+    st.sampled_from(("n{}gk", "ngk{}")),
+    st.sampled_from(TARGETS),
+)
+def test_every_convolution_has_a_legal_schedule(conv, dtype, image, filter_, result, target):
+    whole = problem(conv, dtype, image, filter_, result)
+    contraction = contract(whole, choose_gemm(whole, True))
+    ranked = families.ranked(contraction, target)
+    for schedule in (ranked[0], ranked[len(ranked) // 2], ranked[-1]):
+        plan = Plan(contraction, schedule, target)
+        padding = families.FAMILIES[schedule.family].pad(plan)
+        families.check(
+            Plan(contraction, type(schedule)(**{**vars(schedule), "padding": padding}), target)
+        )
+
+
+def test_the_bank_model_counts_a_column_walk():
+    column = Traffic([(lane, 0) for lane in range(32)], 16)
+    assert wavefronts(SharedTile(32, 128), column, 32) == 32
+    assert wavefronts(SharedTile(32, 128, Padding(16)), column, 32) == 4
+    assert wavefronts(SharedTile(32, 128, Padding(swizzle=128)), column, 32) == 4
+    assert wavefronts(SharedTile(32, 128), Traffic([(0, 0)] * 32, 4), 32) == 1
+
+
+def test_a_transposing_write_gets_padding_after_every_fourth_line():
+    writes = Traffic([(4 * lane, 0) for lane in range(32)], 16)
+    padding = best_padding(SharedTile(128, 64), PADDINGS, [writes], 32)
+    assert padding == Padding(16, 4)
+    assert wavefronts(SharedTile(128, 64, padding), writes, 32) == 4
+
+
+@pytest.mark.parametrize("padding", [*PADDINGS, *(Padding(swizzle=n) for n in (16, 32, 64, 128))])
+def test_no_two_bytes_of_a_tile_share_a_place(padding):
+    tile = SharedTile(24, 256, padding)
+    places = {tile.offset(line, byte) for line in range(24) for byte in range(256)}
+    assert len(places) == 24 * 256
+    assert max(places) < tile.bytes
+
+
+def test_a_reshape_shares_out_letters_or_is_refused():
+    def extent(letters):
+        return math.prod({"g": 4, "c": 6, "n": 1}[x] for x in letters)
+
+    assert layouts.divided(("gc",), [[0, 1]], [4, 6], extent) == ("g", "c")
+    assert layouts.divided(("gc",), [[0, 1, 2]], [None, 1, 6], extent) == ("g", "", "c")
+    assert layouts.divided(("gc",), [[0, 1]], [6, 4], extent) is None
