@@ -5,8 +5,7 @@ The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target s
 
 import os
 import subprocess
-import sysconfig
-from pathlib import Path
+import sys
 
 import iree.compiler
 import ml_dtypes
@@ -36,8 +35,13 @@ def compile_to(phase, source, target=TARGET):
 
 
 def run_passes(source, *names):
-    tool = Path(sysconfig.get_path("scripts"), "iree-opt")
-    command = [tool, *(f"--convgemm-{name}" for name in names)]
+    command = [
+        sys.executable,
+        "-m",
+        "convgemm",
+        "iree-opt",
+        *(f"--convgemm-{name}" for name in names),
+    ]
     return subprocess.run(
         command, input=source, stdout=subprocess.PIPE, text=True, check=True
     ).stdout

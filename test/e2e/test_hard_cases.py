@@ -30,6 +30,15 @@ def test_odd_channel_counts(channels, layout):
     support.check_layer(replace(SAME, c=channels, k=channels, layout=layout, stride=(2, 1)))
 
 
+@pytest.mark.parametrize(
+    ("size", "taps", "stride", "pad", "groups"),
+    [(1, 3, 3, (1, 2), 1), (2, 1, 2, (1, 1), 8), (2, 2, 2, (0, 2), 1), (1, 1, 2, (1, 1), 1)],
+)
+def test_a_gradient_no_longer_than_its_stride(size, taps, stride, pad, groups):
+    axes = ((x, x) for x in (size, taps, stride, 1, pad))
+    support.check_layer(Layer(4, 8, 8, groups, *axes, direction="dgrad", layout="nchw"))
+
+
 def test_split_sums_give_the_same_bits_each_time():
     layer = CASES["case08"]
     vmfb = support.build(linalg_module(layer))

@@ -12,8 +12,8 @@ from iree.compiler import ir
 from ..model import layouts
 from ..model.conv import Conv, Layout, Role, Window
 from ..model.size import Size
-from . import edit, scalars
-from .match import TYPICAL_EXTENT, Factor, Match
+from . import edit, scalars, shapes
+from .match import Factor, Match
 from .structured import Structured
 
 # A factor one operation further back: its tensor, its layout, and the convolution that reads it.
@@ -65,8 +65,8 @@ class _Absorber:
         if len(edit.shape(op.operands[0])) != rank or 0 in edit.shape(op.operands[0]):
             return None
         if op.name == "tensor.pad" and self._is_zero(list(op.regions[0].blocks[0])[-1].operands[0]):
-            low, high = edit.mixed(op, "static_low", 1), edit.mixed(op, "static_high", 2)
-            changed = [not _is(a, 0) or not _is(b, 0) for a, b in zip(low, high, strict=True)]
+            low = edit.mixed(op, "static_low", 1)
+            changed = [shapes.is_padded(op, axis) for axis in range(rank)]
             return self._rewindowed(op, layout, conv, changed, low, [1] * rank, _embedded)
         if op.name == "tensor.insert_slice" and self._is_zero(op.operands[1]):
             return self._through_slice(op, layout, conv, 2, _embedded)
@@ -98,7 +98,8 @@ class _Absorber:
         inserts = op.name == "tensor.insert_slice"
         size = edit.mixed(op, "static_sizes", 2 + inserts)[axis]
         whole = op.operands[int(inserts)]
-        return _origin(size) == _origin(edit.extent(op, whole, axis))
+        origins = shapes.index_origin(size), shapes.origin(whole, axis)
+        return len(set(origins)) == 1
 
     def _rewindowed(
         self,
@@ -115,11 +116,14 @@ class _Absorber:
             letter = conv.letters((layout[axis],), "image") or layout[axis]
             if len(letter) != 1 or not letter.isdigit():
                 return None
-            window = change(windows[int(letter)], parameters.size(offsets[axis], 1), strides[axis])
+            if change is _cropped and letter in self._match.padded:
+                return None  # Zeros around a slice are not zeros in its tensor.
+            window = change(windows[int(letter)], parameters.size(offsets[axis]), strides[axis])
             if window is None:
                 return None
-            size = parameters.size(edit.extent(op, op.operands[0], axis), TYPICAL_EXTENT)
-            windows[int(letter)] = replace(window, size=size)
+            windows[int(letter)] = replace(window, size=parameters.of_axis(op.operands[0], axis))
+            if change is _embedded:
+                self._match.padded.add(letter)
         return op.operands[0], layout, replace(conv, windows=tuple(windows))
 
     def _through_copy(self, view: Structured, layout: Layout, conv: Conv) -> Source | None:
@@ -180,18 +184,12 @@ def _embedded(window: Window, offset: Size, stride: int) -> Window | None:
     """The window over a tensor that was placed in zeros."""
     pad, spacing = window.pad + offset * window.spacing, window.spacing * stride
     static = isinstance(pad, int) and isinstance(window.taps, int)
-    if (spacing > 1 and not static) or (
-        not isinstance(pad, int) and pad not in (offset, window.pad)
-    ):
-        return None
-    return replace(window, pad=pad, spacing=spacing)
+    return replace(window, pad=pad, spacing=spacing) if static or spacing == 1 else None
 
 
 def _cropped(window: Window, offset: Size, step: int) -> Window | None:
     """The window over a tensor that a slice was taken from."""
-    if not isinstance(offset, int) or not isinstance(window.pad, int) or not window.stays_inside:
-        return None  # Zeros around the slice are not zeros in the tensor.
-    pad = window.pad * step - offset
+    pad = window.pad * step + offset * -1
     return replace(window, pad=pad, stride=window.stride * step, dilation=window.dilation * step)
 
 
@@ -208,11 +206,3 @@ def _loop_of(index: ir.Value, size: int | None) -> tuple[int | None, bool]:
 
 def _is(index: int | ir.Value, number: int) -> bool:
     return isinstance(index, int) and index == number
-
-
-def _origin(size: int | ir.Value) -> object:
-    """Equal for two sizes that are the same axis of the same tensor."""
-    if isinstance(size, int):
-        return str(size)
-    dim = edit.producer(size, "tensor.dim")
-    return (dim.operands[0], edit.number(dim.operands[1])) if dim else (size, None)

@@ -9,7 +9,7 @@ import math
 from iree.compiler import ir
 
 from ..model.types import BYTES
-from . import edit
+from . import edit, shapes
 from .elementwise import Elementwise
 
 _ALIGNMENT = 256  # the most that Vulkan may ask
@@ -24,7 +24,7 @@ _VIEWS = (
 
 def aligned(before: ir.Operation, tensor: ir.Value) -> ir.Value:
     """The tensor, or a copy of it if it might start at an odd address."""
-    return edit.opaque(before, tensor) if _may_be_misaligned(tensor) else tensor
+    return shapes.opaque(before, tensor) if _may_be_misaligned(tensor) else tensor
 
 
 def _may_be_misaligned(tensor: ir.Value) -> bool:

@@ -6,7 +6,7 @@ import re
 import numpy as np
 from iree.compiler import ir
 
-from . import edit
+from . import edit, shapes
 
 _SEARCH_LIMIT = 256
 _PURE = (*edit.PURE, "flow.tensor.constant")
@@ -65,7 +65,7 @@ class Constants:
             )
         ):
             op = self._initialise(function, op, recipe)
-        op.operands[0] = edit.opaque(op, op.operands[0])
+        op.operands[0] = shapes.opaque(op, op.operands[0])
 
     def _initialise(
         self, function: ir.Operation, op: ir.Operation, recipe: list[ir.Operation]

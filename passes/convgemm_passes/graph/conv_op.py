@@ -12,13 +12,13 @@ from typing import TypeVar
 from iree.compiler import ir
 
 from ..diagnostics import CompileError
-from ..kernels.builder import Builder, join
+from ..kernels.builder import join
 from ..model.conv import Conv, Operand
 from ..model.implicit_gemm import Problem
 from ..model.program import Program, Step
-from ..model.size import Size, evaluate
+from ..model.size import Size
 from ..model.types import stored
-from . import edit
+from . import edit, shapes
 from .attributes import decode, encode
 
 NAME = "convgemm.conv"
@@ -58,15 +58,8 @@ class ConvOp:
         op.location = location
         return op.result
 
-    def extent(self, before: ir.Operation, size: Size) -> int | ir.Value:
-        return size if isinstance(size, int) else self.size(before, size)
-
-    def size(self, before: ir.Operation, size: Size) -> ir.Value:
-        """Computes a size on the host."""
-        b = Builder()
-        result = b.value(evaluate(size, lambda x: b.argument("index", f"%{x.index}")), "index")
-        text = f"{b.text}\n%r = arith.maxui {result}, {result} : index"
-        return edit.build(before, text, *self.parameters).result
+    def extent(self, before: ir.Operation, size: Size) -> shapes.Extent:
+        return shapes.compute(before, size, self.parameters)
 
 
 def attribute(op: ir.Operation, name: str, kind: type[T], source: str = "convgemm-raise") -> T:

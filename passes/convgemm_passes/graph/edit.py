@@ -1,6 +1,6 @@
 """Reading and changing a module's IR."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from iree.compiler import ir
 
@@ -103,41 +103,9 @@ def relocate(op: ir.Operation, location: ir.Location) -> None:
     op.walk(visit)
 
 
-def extent(before: ir.Operation, tensor: ir.Value, axis: int) -> int | ir.Value:
-    """An axis's length, found without keeping alive a tensor that is only a destination."""
-    if (size := shape(tensor)[axis]) is not None:
-        return size
-    while (op := producer(tensor)) and op.name.startswith("linalg.") and len(op.results) == 1:
-        tensor = list(op.operands)[-1]
-    if empty := producer(tensor, "tensor.empty"):
-        return empty.operands[shape(tensor)[:axis].count(None)]
-    text = f"%i = arith.constant {axis} : index\n%n = tensor.dim %0, %i : {tensor.type}"
-    return build(before, text, tensor).result
-
-
-def empty(before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str) -> ir.Value:
-    dynamic = [n for n in sizes if not isinstance(n, int)]
-    names = ", ".join(f"%{i}" for i in range(len(dynamic)))
-    return build(
-        before, f"%e = tensor.empty({names}) : {tensor_type(sizes, dtype)}", *dynamic
-    ).result
-
-
-def filled(
-    before: ir.Operation, sizes: Sequence[int | ir.Value], dtype: str, number: int
-) -> ir.Value:
-    scalar = build(before, f"%n = arith.constant {number} : {dtype}").result
-    return fill(before, empty(before, sizes, dtype), scalar)
-
-
 def fill(before: ir.Operation, tensor: ir.Value, scalar: ir.Value) -> ir.Value:
     text = f"%t = linalg.fill ins(%0 : {scalar.type}) outs(%1 : {tensor.type}) -> {tensor.type}"
     return build(before, text, scalar, tensor).result
-
-
-def opaque(before: ir.Operation, value: ir.Value) -> ir.Value:
-    """The value, with its origin hidden from IREE."""
-    return build(before, f"%b = util.optimization_barrier %0 : {value.type}", value).result
 
 
 def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
@@ -146,10 +114,6 @@ def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
         new = build(before, f"%c = tensor.cast %0 : {new.type} to {old.type}", new).result
     old.replace_all_uses_with(new)
     erase_unused([old])
-
-
-def extents(before: ir.Operation, tensor: ir.Value) -> list[int | ir.Value]:
-    return [extent(before, tensor, axis) for axis in range(len(shape(tensor)))]
 
 
 def erase_unused(values: Iterable[ir.Value]) -> None:

@@ -15,7 +15,7 @@ from ..model.schedule import Plan
 from ..model.size import Size
 from ..model.types import stored
 from ..options import Options
-from . import conv_op, edit
+from . import conv_op, edit, shapes
 from .alignment import aligned
 from .constants import Constants
 from .conv_op import ConvOp, attribute
@@ -86,27 +86,20 @@ def _dispatch(
     """The result is tied to a fresh tensor, or IREE might place it at an odd byte of another."""
     sizes = [conv.extent(op, size) for size in shape]
     dynamic: list[ir.Value] = []
-    allocation = (
-        f"%y = flow.tensor.alloca : {_shaped(edit.tensor_type(sizes, dtype), sizes, dynamic)}"
-    )
+    result = shapes.with_dims(edit.tensor_type(sizes, dtype), sizes, dynamic)
+    allocation = f"%y = flow.tensor.alloca : {result}"
     tensors = [*(aligned(op, x) for x in tensors), edit.build(op, allocation, *dynamic).result]
     narrow = "%n = arith.index_castui %0 : index to i32"
     operands = [*tensors, *(edit.build(op, narrow, x).result for x in conv.parameters)]
     arguments = join(f"%{i}" for i in range(len(operands)))
-    extents = [*(edit.extents(op, x) for x in tensors[:-1]), sizes]
-    types = [_shaped(x.type, each, operands) for x, each in zip(tensors, extents, strict=True)]
-    results = [_shaped(f"%{len(tensors) - 1}", sizes, operands)]
+    extents = [*(shapes.extents(op, x) for x in tensors[:-1]), sizes]
+    types = [
+        shapes.with_dims(x.type, each, operands) for x, each in zip(tensors, extents, strict=True)
+    ]
+    results = [shapes.with_dims(f"%{len(tensors) - 1}", sizes, operands)]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "
         f": ({join(types + ['i32'] * len(conv.parameters))}) -> ({join(results)})"
     )
     return edit.build(op, text, *operands).results[0]
-
-
-def _shaped(tensor: object, sizes: Sequence[int | ir.Value], operands: list[ir.Value]) -> str:
-    """A type as the flow dialect writes it. Its dynamic extents join `operands`."""
-    dynamic = [size for size in sizes if not isinstance(size, int)]
-    names = join(f"%{len(operands) + i}" for i in range(len(dynamic)))
-    operands += dynamic
-    return f"{tensor}{{{names}}}" if dynamic else str(tensor)

@@ -11,7 +11,7 @@ from ..model.conv import Layout
 from ..model.target import Target
 from ..model.types import BYTES
 from ..options import Options
-from . import conv_op, edit, folding, scalars
+from . import conv_op, edit, folding, scalars, shapes
 from .absorb import through_reshape
 from .constants import Constants
 from .conv_op import ConvOp
@@ -195,7 +195,9 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
             user for user in edit.users(value) if user.name == "tensor.dim" and value != last
         ):
             axis = layout[int(edit.number(dim.operands[1]) or 0)]
-            dim.result.replace_all_uses_with(conv.size(dim, problem.conv.extent(axis, "result")))
+            dim.result.replace_all_uses_with(
+                shapes.as_value(dim, conv.extent(dim, problem.conv.extent(axis, "result")))
+            )
             dim.erase()
     taken -= chain.layouts.keys()
     taken.add(result)

@@ -1,14 +1,15 @@
 """Recognises a convolution by its indexing maps and its body."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
 from ..model.conv import FORWARD, Conv, Layout, Window
-from ..model.size import Parameter, Size
+from ..model.size import Size
 from ..model.types import BYTES, accumulator, is_float
 from . import edit, scalars
 from .scalars import Scalar
+from .shapes import Parameters
 from .structured import Structured
 
 MOST_WINDOWS = 10  # Each is named by a digit.
@@ -28,20 +29,6 @@ class Factor:
     layout: Layout = ()
 
 
-class Parameters:
-    """Numbers a convolution's dynamic extents."""
-
-    def __init__(self) -> None:
-        self.values: list[ir.Value] = []
-
-    def size(self, value: int | ir.Value, typical: int) -> Size:
-        if isinstance(value, int):
-            return value
-        if value not in self.values:
-            self.values.append(value)
-        return Parameter(self.values.index(value), typical)
-
-
 @dataclass
 class Match:
     op: ir.Operation
@@ -50,10 +37,7 @@ class Match:
     filter: Factor
     result_layout: Layout
     parameters: Parameters
-
-
-# What a schedule is chosen for where an extent is dynamic.
-TYPICAL_EXTENT = 32
+    padded: set[str] = field(default_factory=set)  # the windows that have absorbed zeros
 
 
 def is_convolution(view: Structured) -> bool:
@@ -88,7 +72,7 @@ def match(view: Structured) -> Match:
         ):
             raise Unsupported("it reads only the first element along an axis")
 
-    parameters = Parameters()
+    parameters = Parameters(view.op)
     extents = _loop_extents(view, parameters, (x, w, -1))
     letters: dict[int | None, str] = {}
     sizes: dict[str, Size] = dict.fromkeys("ngck", 1)
@@ -112,7 +96,7 @@ def match(view: Structured) -> Match:
             raise Unsupported("an axis of its image is not indexed by one output and one tap")
         elif terms and not (is_plain and name(next(iter(terms)), "n" if moves else "c")):
             letters |= dict.fromkeys(terms, str(len(windows)))
-            size = parameters.size(edit.extent(view.op, image.value, axis), TYPICAL_EXTENT)
+            size = parameters.of_axis(image.value, axis)
             (count, dilation), (outputs, stride) = (
                 (extents[loops[0]], terms[loops[0]]) if loops else (1, 1) for loops in (taps, moves)
             )
@@ -143,7 +127,7 @@ def _loop_extents(
     if not all(places.values()):
         raise Unsupported("one of its loops indexes neither factor nor the result")
     static_first = (min(p, key=lambda x: edit.shape(x[0])[x[1]] is None) for p in places.values())
-    return [parameters.size(edit.extent(view.op, *place), TYPICAL_EXTENT) for place in static_first]
+    return [parameters.of_axis(*place) for place in static_first]
 
 
 def _factors(view: Structured) -> list[tuple[int, Factor]]:

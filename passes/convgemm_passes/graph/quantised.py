@@ -6,7 +6,7 @@ from iree.compiler import ir, passmanager
 
 from ..model.conv import Conv, Layout, Operand, Role, Window
 from ..model.size import product
-from . import edit, scalars
+from . import edit, scalars, shapes
 from .conv_op import ConvOp
 from .elementwise import Elementwise
 from .match import Factor, Match
@@ -86,9 +86,10 @@ def _with_ones(before: ir.Operation, raised: ConvOp, roles: tuple[Role, ...]) ->
         windows = (Window(w.taps, w.taps, 1) if w.stays_inside else w for w in conv.windows)
         conv = replace(conv, batch=1, windows=tuple(windows))
     layout = (*map(str, range(len(conv.windows))), "c")
+    one = edit.build(before, "%one = arith.constant 1 : i8").result
     for role in roles:
         sizes = [raised.extent(before, conv.extent(axis, role)) for axis in layout]
-        tensors[role == "filter"] = edit.filled(before, sizes, "i8", 1)
+        tensors[role == "filter"] = edit.fill(before, shapes.empty(before, sizes, "i8"), one)
         problem = replace(problem, **{role: Operand("i8", layout)})  # type: ignore[arg-type]
     return ConvOp(replace(problem, conv=conv), tuple(tensors), raised.parameters)
 

@@ -51,7 +51,7 @@ def _raise(view: Structured, target: Target) -> None:
         absorb(found)
     quantised.absorb_shift(found.image)
     quantised.absorb_shift(found.filter)
-    found.conv = replace(found.conv, direction=_direction(found))
+    found.conv = found.parameters.settle(replace(found.conv, direction=_direction(found)))
     _check_limits(found, target)
     edit.replace(view.op, view.op.result, _raised(found, scale))
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from . import edit
+from . import edit, shapes
 from .structured import Structured
 
 Permutation = Sequence[int]
@@ -68,7 +68,7 @@ class Twins:
             return
         if op.name == "tensor.dim" and (axis := edit.number(op.operands[1])) is not None:
             twin, order = self._twins[op.operands[0]]
-            size = edit.extent(op, twin, list(order).index(int(axis)))
+            size = shapes.extent(op, twin, list(order).index(int(axis)))
             if not isinstance(size, int):
                 self.replace(op, [size], [()])
         elif (
@@ -199,8 +199,8 @@ class Twins:
 
 
 def _transpose(before: ir.Operation, value: ir.Value, order: Permutation) -> ir.Value:
-    sizes = [edit.extent(before, value, axis) for axis in order]
-    result = edit.empty(before, sizes, edit.element_type(value))
+    sizes = [shapes.extent(before, value, axis) for axis in order]
+    result = shapes.empty(before, sizes, edit.element_type(value))
     if edit.producer(value, "tensor.empty"):
         return result
     if fill := edit.producer(value, "linalg.fill"):

@@ -102,12 +102,13 @@ class _WindowView:
         """
         stride, dilation, spacing = window.stride, window.dilation, window.spacing
         period = spacing // math.gcd(stride, spacing)
+        phases = min(period, window.outputs) if isinstance(window.outputs, int) else period
         tap_step = spacing // math.gcd(dilation, spacing)
         p, o, t = f"phase{name}", f"out{name}", f"tap{name}"
         first: Size = 0
         count, start = window.taps, window.pad * -1
         if spacing > 1:
-            tables = zip(*(_phase(window, r, tap_step) for r in range(period)), strict=True)
+            tables = zip(*(_phase(window, r, tap_step) for r in range(phases)), strict=True)
             first, count, start = (lookup(table, p) for table in tables)
         if count == 0:  # No output meets an element. One tap that reads past the image says so.
             count, start = 1, window.size
@@ -118,13 +119,15 @@ class _WindowView:
         outputs = Dim(o, ceil_div(window.outputs, period))
         image_terms = ((o, period * stride // spacing), (t, tap_step * dilation // spacing))
         result_terms = ((o, period), (p, 1)) if period > 1 else ((o, 1),)
+        # A phase alone must not pass for a plain axis: it cannot be merged or vectorised.
+        overhangs = not divides(period, window.outputs) or (period > 1 and outputs.extent == 1)
         return cls(
-            Dim(p, period),
+            Dim(p, phases),
             outputs,
             Dim(t, count),
             Axis(window.size, image_terms, start, checked=not window.stays_inside),
             filter_axis,
-            Axis(window.outputs, result_terms, checked=not divides(period, window.outputs)),
+            Axis(window.outputs, result_terms, checked=overhangs),
         )
 
 

@@ -60,7 +60,7 @@ class Plan:
     @cached_property
     def tiles(self) -> Size:
         batches = product(dim.extent for dim in self.problem.batch) * self.schedule.splits
-        return batches * self.tilings[0].tiles * self.tilings[1].tiles  # type: ignore[no-any-return]
+        return batches * self.tilings[0].tiles * self.tilings[1].tiles
 
     @cached_property
     def steps(self) -> int:
