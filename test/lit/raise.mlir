@@ -46,7 +46,7 @@ func.func @transposed(%x: tensor<1x4x8xf32>, %w: tensor<3x8x5xf32>) -> tensor<1x
 
 // CHECK-LABEL: @weight_gradient_as_a_generic
 // CHECK: "convgemm.conv"(%arg1, %arg0
-// CHECK: batch = 4 : i64, channels = [0, 32], direction = "backward-weight", filters = 6 : i64
+// CHECK: batch = 4 : i64, channels = [0, 8], direction = "backward-weight", filters = 6 : i64
 // CHECK-SAME: {dilation = 2 : i64, outputs = 3 : i64, size = 11 : i64, taps = 5 : i64}
 func.func @weight_gradient_as_a_generic(%dy: tensor<?x5x6xf32>, %x: tensor<?x11x4xf32>) -> tensor<6x3x4xf32> {
   %start = arith.constant dense<0.0> : tensor<6x3x4xf32>

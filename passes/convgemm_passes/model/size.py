@@ -2,8 +2,10 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
 
 
 class Symbolic:
@@ -63,6 +65,18 @@ def typical(size: Size) -> int:
     if isinstance(size, int):
         return size
     return int(evaluate(size, lambda x: x.typical if isinstance(x, Parameter) else max(x.table)))
+
+
+def rescaled(described: T, factor: float) -> T:
+    """A size, or any frozen description that holds sizes, with other typical extents."""
+    if isinstance(described, Parameter):
+        return replace(described, typical=max(round(described.typical * factor), 1))
+    if isinstance(described, tuple):
+        return tuple(rescaled(item, factor) for item in described)  # type: ignore[return-value]
+    if is_dataclass(described) and not isinstance(described, type):
+        changes = {f.name: rescaled(getattr(described, f.name), factor) for f in fields(described)}
+        return replace(described, **changes)
+    return described
 
 
 def divides(divisor: int, size: Size) -> bool:

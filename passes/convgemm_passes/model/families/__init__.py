@@ -1,6 +1,7 @@
 """The families of schedules, and the cost model's choice among them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Protocol
@@ -8,6 +9,7 @@ from typing import Protocol
 from ..contraction import Contraction
 from ..schedule import Plan, Schedule, require
 from ..shared import Padding
+from ..size import rescaled
 from ..target import Target
 from . import direct, fma, wgmma
 
@@ -29,6 +31,8 @@ class Family(Protocol):
     def check(self, plan: Plan) -> None:
         """Raises `ScheduleError` unless what has been decided so far can run."""
 
+
+_SCALES, _FINALISTS = (1 / 8, 1, 4, 12), 30
 
 # The first that suits a problem takes it.
 FAMILIES: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
@@ -57,10 +61,19 @@ def check(plan: Plan) -> None:
 def ranked(problem: Contraction, target: Target) -> list[Schedule]:
     """The legal schedules, fastest first by the cost model."""
     chosen = next(f for f in FAMILIES.values() if f.suits(problem, target))
-    return sorted(
-        dict.fromkeys(chosen.candidates(problem, target)),
-        key=lambda schedule: chosen.cycles(Plan(problem, schedule, target)),
-    )
+    sizes = list(dict.fromkeys(rescaled(problem, factor) for factor in _SCALES))
+
+    def cheapest(schedules: Iterable[Schedule], problems: list[Contraction]) -> list[Schedule]:
+        def cost(schedule: Schedule) -> float:
+            return math.prod(chosen.cycles(Plan(x, schedule, target)) for x in problems)
+
+        return sorted(dict.fromkeys(schedules), key=cost)
+
+    if len(sizes) == 1:
+        return cheapest(chosen.candidates(problem, target), sizes)
+    # One kernel serves every dynamic size. It is among the best at one, and good at them all.
+    best = (s for x in sizes for s in cheapest(chosen.candidates(x, target), [x])[:_FINALISTS])
+    return cheapest((chosen.promote(Plan(problem, s, target)) for s in best), sizes)
 
 
 @lru_cache(maxsize=1024)
