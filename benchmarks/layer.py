@@ -107,7 +107,15 @@ class Layer:
             return torch.convolution(tensors["x"], tensors["w"], None, *window)
         padded = [n + sum(pad) - 2 * p for n, pad, p in zip(self.size, self.pad, own, strict=True)]
         shape = (self.n, self.c, *padded) if self.direction == "dgrad" else self.torch_shape("w")
-        tensors[self.roles[2]] = first.new_empty(1).expand(shape)
+        # PyTorch takes the result's layout from this placeholder.
+        last = {2: torch.channels_last, 3: torch.channels_last_3d}.get(rank)
+        plain = last is None or (first.is_contiguous() and second.is_contiguous())
+        tensors[self.roles[2]] = torch.empty(
+            shape,
+            dtype=first.dtype,
+            device=first.device,
+            memory_format=torch.contiguous_format if plain else last,
+        )
         wanted = [self.direction == "dgrad", self.direction == "wgrad", False]
         gradients = torch.ops.aten.convolution_backward(
             tensors["y"], tensors["x"], tensors["w"], None, *window, wanted
