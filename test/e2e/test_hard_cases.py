@@ -87,8 +87,10 @@ def test_an_infinite_weight_over_padding_gives_nan(dtype):
 @pytest.mark.parametrize("direction", ["fwd", "dgrad", "wgrad"])
 def test_one_module_serves_every_batch(direction):
     layer = replace(SAME, direction=direction, stride=(2, 2), dynamic_batch=True)
+    if support.DRIVER == "cuda":  # Large enough for a kernel with several schedules.
+        layer = replace(layer, c=128, k=256, size=(28, 28))
     vmfb = support.build(linalg_module(layer))
-    for batch in (1, 7, 150):
+    for batch in (1, 3, 7, 20, 150):
         sized = replace(layer, n=batch)
         inputs = sized.random_inputs()
         (actual,) = support.call(

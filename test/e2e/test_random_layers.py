@@ -26,7 +26,9 @@ def test_any_layer_is_right_under_any_schedule(shard):
     )  # The first is trivial.
     @given(LAYERS, st.one_of(st.just(0), st.integers(0, 200)))
     def check(layer, place):
-        def choose(problem, target):
+        def choose(problem, target, best=families.choose_tile):
+            if place == 0:
+                return best(problem, target)
             schedules = families.ranked(problem, target)
             return replace(schedules[place % len(schedules)], copies=(), stages=0, resident=False)
 

@@ -34,3 +34,12 @@
 // RUN: sed 's/256xf16/256xi32/g; s/f16/i8/g; s/0\.0/0/' %S/Inputs/conv.mlir \
 // RUN:   | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - | FileCheck %s --check-prefix=BYTES
 // BYTES: k32.s32.s8.s8
+
+// With a dynamic batch, one kernel holds schedules for small and large ones.
+// RUN: iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing %S/Inputs/dynamic-conv.mlir \
+// RUN:   | FileCheck %s --check-prefix=DYNAMIC
+// DYNAMIC: hal.interface.constant.load
+// DYNAMIC: setmaxnreg.dec
+// DYNAMIC: setmaxnreg.dec
+// DYNAMIC: flow.dispatch
+// DYNAMIC-NOT: flow.dispatch

@@ -1,14 +1,13 @@
 """The four passes that decide a kernel. Each adds to the attributes of `convgemm.conv`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from iree.compiler import ir
 
 from ..diagnostics import CompileError, located
 from ..model import families
 from ..model.contraction import Contraction, volume
-from ..model.families import FAMILIES
 from ..model.implicit_gemm import Gemm, choose_gemm, contract
 from ..model.schedule import Plan, Schedule, ScheduleError
 from ..model.target import Target
@@ -49,19 +48,14 @@ def tile(module: ir.Operation, options: Options) -> None:
 
 def promote_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
-        plan = read_plan(op, target, "tile")
-        set_attribute(
-            op, "schedule", replace(FAMILIES[plan.schedule.family].promote(plan), padding=())
-        )
+        set_attribute(op, "schedule", families.promote(read_plan(op, target, "tile")))
 
     each_convolution(module, decide)
 
 
 def pad_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
-        plan = read_plan(op, target, "copies")
-        padding = FAMILIES[plan.schedule.family].pad(plan)
-        set_attribute(op, "schedule", replace(plan.schedule, padding=padding))
+        set_attribute(op, "schedule", families.pad(read_plan(op, target, "copies")))
 
     each_convolution(module, decide)
 

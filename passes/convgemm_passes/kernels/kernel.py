@@ -1,12 +1,13 @@
 """A kernel under construction, and the `hal.executable.source` that holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ..model.contraction import Access
 from ..model.size import Lookup, Parameter, Size, evaluate
 from ..model.target import Target
-from .builder import Builder, Index, Value, equal, join, natural, select
+from .builder import Builder, Flag, Index, Value, all_of, equal, join, less, natural, select
 
 # The name under which a kernel is written. Its executable gets a name of its own later.
 PLACEHOLDER = "convgemm_kernel"
@@ -20,11 +21,19 @@ class Kernel(Builder):
         self.target, self.threads, self.workgroups = target, threads, workgroups
         self.attributes: list[str] = []
         self.scratch_bytes = 0
-        self._writable: list[bool] = []
+        self._grid, self._bound = workgroups, 0
+        self._writable: dict[int, bool] = {}
         self.thread = self._id("gpu.thread_id x", threads)
         self.workgroup = self._id("hal.interface.workgroup.id[0] : index", workgroups)
         load = "hal.interface.constant.load layout(#layout) ordinal({}) : i32"
         self._parameters = [natural(self.impure(load.format(i), "i32")) for i in range(parameters)]
+
+    @contextmanager
+    def variant(self, chosen: Flag, workgroups: int) -> Iterator[None]:
+        """One of several bodies. Each declares the bindings anew, and may leave workgroups idle."""
+        self.workgroups, self._bound = workgroups, 0
+        with self.when(all_of(chosen, less(self.workgroup, workgroups))):
+            yield
 
     def size(self, size: Size, at: Mapping[str, Index] | None = None, dtype: str = "i32") -> Index:
         """A size's value. `at` gives the dimensions that it may look up."""
@@ -46,8 +55,8 @@ class Kernel(Builder):
 
     def bind(self, element: str, length: Index, writable: bool) -> Value:
         """Declares the next binding, as a flat array."""
-        index = len(self._writable)
-        self._writable.append(writable)
+        index, self._bound = self._bound, self._bound + 1
+        self._writable[index] = writable
         static = isinstance(length, int)
         memref = (
             f"memref<{length if static else '?'}x{element}, #hal.descriptor_type<storage_buffer>>"
@@ -61,7 +70,7 @@ class Kernel(Builder):
         )
 
     def bind_scratch(self, size: int) -> Value:
-        self.scratch_bytes = size
+        self.scratch_bytes = max(self.scratch_bytes, size)
         return self.bind("i8", size, writable=True)
 
     def allocate_shared(self, shape: str, alignment: int = 16) -> Value:
@@ -76,7 +85,7 @@ class Kernel(Builder):
     def executable(self) -> str:
         bindings = join(
             "#hal.pipeline.binding<storage_buffer" + (">" if writable else ", ReadOnly>")
-            for writable in self._writable
+            for writable in self._writable.values()
         )
         layout = (
             f"#hal.pipeline.layout<constants = {len(self._parameters)}, bindings = [{bindings}]>"
@@ -89,7 +98,7 @@ class Kernel(Builder):
 hal.executable.source private @{PLACEHOLDER} {{
   hal.executable.export public @{PLACEHOLDER} ordinal(0) layout(#layout)
       count(%device: !hal.device) -> (index, index, index) {{
-    %workgroups = arith.constant {self.workgroups} : index
+    %workgroups = arith.constant {self._grid} : index
     %one = arith.constant 1 : index
     hal.return %workgroups, %one, %one : index, index, index
   }}

@@ -2,12 +2,12 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .contraction import Contraction, Space, volume
 from .shared import Padding
-from .size import Lookup, Size, ceil_div, product, typical
+from .size import Lookup, Size, ceil_div, product, rescaled, typical
 from .target import Target
 from .tiling import Tiling
 
@@ -30,6 +30,9 @@ class Schedule:
     workers: tuple[int, ...]  # threads or warpgroups that share a tile, along M and N
     teams: int = 1  # sets of workers that take turns, each on a tile of its own
     splits: int = 1  # of K
+    scale: int = 0  # It is planned for dynamic extents of 2**scale times their typical values.
+    smaller: "tuple[Schedule, ...]" = ()  # The kernel runs the first of these that is within
+    most_tiles: int = 0  # its own limit, and otherwise this schedule.
     # Decided by convgemm-promote-shared.
     copies: tuple[str, ...] = ()  # how A and B reach shared memory: "gather" or "tma"
     stages: int = 0
@@ -45,6 +48,12 @@ class Plan:
     problem: Contraction
     schedule: Schedule
     target: Target
+
+    @property
+    def variants(self) -> "list[Plan]":
+        """A plan for each of the kernel's schedules, smallest first."""
+        schedules = (*self.schedule.smaller, replace(self.schedule, smaller=()))
+        return [Plan(rescaled(self.problem, 2.0**x.scale), x, self.target) for x in schedules]
 
     @cached_property
     def tilings(self) -> tuple[Tiling, ...]:

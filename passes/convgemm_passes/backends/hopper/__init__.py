@@ -1,7 +1,7 @@
 """Hopper: persistent workgroups in which one warpgroup copies and the others multiply."""
 
 from ...kernels import main_loop
-from ...kernels.builder import Index, equal, less, natural
+from ...kernels.builder import Flag, Index, all_of, equal, less, natural
 from ...kernels.epilogue import Epilogue
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Role
@@ -11,14 +11,28 @@ from ...model.schedule import Plan
 from .copies import AsyncCopy, PlainCopy, TensorCopy
 from .mma import Wgmma
 from .ptx import ptx
-from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring
+from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring, SharedMemory
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
-    problem, warps = plan.kernel_problem, geometry.consumer_warps(plan)
-    kernel = Kernel(plan.target, parameters, WARPGROUP + 32 * warps, geometry.workgroups(plan))
+    plans, threads = plan.variants, WARPGROUP + 32 * geometry.consumer_warps(plan)
+    kernel = Kernel(plan.target, parameters, threads, max(map(geometry.workgroups, plans)))
     kernel.attributes.append("nvvm.minctasm = 1 : i32")
-    ring = Ring(kernel, plan)
+    memory = SharedMemory.for_any_of(kernel, plans)
+    remaining: Flag = True
+    for variant in plans:
+        tiles, limit = kernel.size(variant.tiles), variant.schedule.most_tiles
+        is_last = variant is plans[-1]
+        chosen = all_of(remaining, is_last or less(tiles, limit + 1))
+        with kernel.variant(chosen, geometry.workgroups(variant)):
+            _body(Ring(kernel, variant, memory))
+        remaining = all_of(remaining, is_last or less(limit, tiles))
+    return kernel
+
+
+def _body(ring: Ring) -> None:
+    kernel, plan = ring.kernel, ring.plan
+    problem, warps = plan.kernel_problem, geometry.consumer_warps(plan)
     copies = [_copy(ring, side) for side in (0, 1)]
     epilogue = Epilogue(kernel, problem, problem.n[-1], geometry.run_length(plan))
     engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
@@ -49,7 +63,6 @@ def emit(plan: Plan, parameters: int) -> Kernel:
         if plan.schedule.resident:
             sync.wait_for(ring.preloaded, 0)
         main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, epilogue, consumer), team=team))
-    return kernel
 
 
 def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index) -> None:

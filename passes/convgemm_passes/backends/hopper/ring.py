@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from ...kernels.builder import Flag, Index, all_of, equal
 from ...kernels.kernel import Kernel
@@ -14,21 +15,46 @@ from .ptx import address, arrive, fence_for_async_reads, ptx, wait
 MAP_BYTES = 128
 
 
+@dataclass(frozen=True)
+class SharedMemory:
+    """The addresses of the stages, of the drafts and barriers, and of the epilogue's strips."""
+
+    stages: Index
+    control: Index
+    staging: Index
+
+    @classmethod
+    def for_any_of(cls, kernel: Kernel, plans: Sequence[Plan]) -> "SharedMemory":
+        def allocate(size: int, alignment: int) -> Index:
+            return address(kernel, kernel.allocate_shared(f"{size}xi8", alignment), "i32")
+
+        ring = max(_operand_bytes(plan, 0) + _operand_bytes(plan, 1) for plan in plans)
+        start = allocate(ring + RING_ALIGNMENT, 16)
+        strips = (geometry.staging_tile(x).bytes * geometry.consumer_warps(x) for x in plans)
+        return cls(
+            (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT,
+            allocate(CONTROL_BYTES, MAP_BYTES),
+            allocate(max(strips), 16),
+        )
+
+
+def _operand_bytes(plan: Plan, side: int) -> int:
+    slots = plan.schedule.stages if side in geometry.streamed(plan) else plan.steps
+    return slots * geometry.slot_bytes(plan, side)
+
+
 class Ring:
-    def __init__(self, kernel: Kernel, plan: Plan) -> None:
-        self.kernel, self.plan, stages = kernel, plan, plan.schedule.stages
-        self._slots = geometry.slot_bytes(plan, 0), geometry.slot_bytes(plan, 1)
-        self._a_bytes = stages * self._slots[0]
-        b_bytes = (plan.steps if plan.schedule.resident else stages) * self._slots[1]
-        start = self._allocate(self._a_bytes + b_bytes + RING_ALIGNMENT, 16)
-        self._start = (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT
-        self.drafts = self._allocate(CONTROL_BYTES, MAP_BYTES)
-        self._barriers = self.drafts + 2 * MAP_BYTES
-        staging = geometry.staging_tile(plan).bytes * geometry.consumer_warps(plan)
-        self.staging = self._allocate(staging, 16)
+    def __init__(self, kernel: Kernel, plan: Plan, memory: SharedMemory) -> None:
+        self.kernel, self.plan, self._start = kernel, plan, memory.stages
+        self.drafts, self.staging = memory.control, memory.staging
+        self._barriers = memory.control + 2 * MAP_BYTES
 
     def tile(self, stage: Index, side: int) -> Index:
-        return self._start + side * self._a_bytes + stage * self._slots[side]
+        return (
+            self._start
+            + side * _operand_bytes(self.plan, 0)
+            + stage * geometry.slot_bytes(self.plan, side)
+        )
 
     def full(self, stage: Index) -> Index:
         return self._barriers + stage * 16
@@ -59,9 +85,6 @@ class Ring:
         for barrier, count in counts:
             ptx(self.kernel, f"mbarrier.init.shared::cta.b64 [$0], {count};", barrier)
         fence_for_async_reads(self.kernel)
-
-    def _allocate(self, size: int, alignment: int) -> Index:
-        return address(self.kernel, self.kernel.allocate_shared(f"{size}xi8", alignment), "i32")
 
 
 class ProducerSync(Sync):

@@ -40,6 +40,35 @@ FAMILIES: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
 
 def check(plan: Plan) -> None:
     """Raises `ScheduleError` unless the plan, as far as it is decided, can run."""
+    for variant in plan.variants:
+        require(
+            not plan.schedule.smaller or _can_share_a_kernel(variant.schedule, plan.schedule),
+            "these schedules cannot share a kernel",
+            "make them all wgmma, with the same splits and as many warpgroups",
+        )
+        _check(variant)
+
+
+def promote(plan: Plan) -> Schedule:
+    return _joined([FAMILIES[x.schedule.family].promote(x) for x in plan.variants])
+
+
+def pad(plan: Plan) -> Schedule:
+    return _joined(
+        [replace(x.schedule, padding=FAMILIES[x.schedule.family].pad(x)) for x in plan.variants]
+    )
+
+
+def _joined(variants: list[Schedule]) -> Schedule:
+    return replace(variants[-1], smaller=tuple(variants[:-1]))
+
+
+def _can_share_a_kernel(x: Schedule, y: Schedule) -> bool:
+    alike = (x.splits, math.prod(x.workers) * x.teams) == (y.splits, math.prod(y.workers) * y.teams)
+    return alike and x.family == y.family == "wgmma" and bool(x.padding) == bool(y.padding)
+
+
+def _check(plan: Plan) -> None:
     schedule = plan.schedule
     name = schedule.family
     require(name in FAMILIES, f"there is no family {name!r}", f"use one of {', '.join(FAMILIES)}")
@@ -60,7 +89,7 @@ def check(plan: Plan) -> None:
 
 def ranked(problem: Contraction, target: Target) -> list[Schedule]:
     """The legal schedules, fastest first by the cost model."""
-    chosen = next(f for f in FAMILIES.values() if f.suits(problem, target))
+    chosen = _family(problem, target)
     sizes = list(dict.fromkeys(rescaled(problem, factor) for factor in _SCALES))
 
     def cheapest(schedules: Iterable[Schedule], problems: list[Contraction]) -> list[Schedule]:
@@ -78,4 +107,14 @@ def ranked(problem: Contraction, target: Target) -> list[Schedule]:
 
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
-    return replace(ranked(problem, target)[0], copies=(), stages=0, resident=False)
+    varying = any(not isinstance(dim.extent, int) for dim in problem.m + problem.n)
+    if varying and _family(problem, target) is wgmma:
+        best = wgmma.with_variants(problem, target)
+    else:
+        best = ranked(problem, target)[0]
+    undecided = (replace(x, copies=(), stages=0, resident=False) for x in (*best.smaller, best))
+    return _joined(list(undecided))
+
+
+def _family(problem: Contraction, target: Target) -> Family:
+    return next(family for family in FAMILIES.values() if family.suits(problem, target))

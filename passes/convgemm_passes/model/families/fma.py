@@ -56,7 +56,7 @@ def cycles(plan: Plan) -> float:
 
 def promote(plan: Plan) -> Schedule:
     """One stage is multiplied while the next tile is on its way through registers."""
-    return replace(plan.schedule, copies=("gather", "gather"), stages=2)
+    return replace(plan.schedule, copies=("gather", "gather"), stages=2, padding=())
 
 
 def pad(plan: Plan) -> tuple[Padding, ...]:

@@ -32,7 +32,9 @@ def promote(plan: Plan) -> Schedule:
     left = room - plan.steps * slot_bytes(plan, 1)
     resident = can_keep_b(plan) and left >= 3 * slot_bytes(plan, 0)
     stages = left // slot_bytes(plan, 0) if resident else room // stage_bytes(plan)
-    schedule = replace(plan.schedule, stages=min(stages, MOST_STAGES), resident=resident)
+    schedule = replace(
+        plan.schedule, stages=min(stages, MOST_STAGES), resident=resident, padding=()
+    )
     best = tuple("gather" if map_of(plan, side) is None else "tma" for side in (0, 1))
     choices = [replace(schedule, copies=copies) for copies in {best: 0, ("gather", "gather"): 0}]
     if stages < 2:
