@@ -98,7 +98,8 @@ class Constants:
         load = ir.Operation.create(
             "util.global.load", [tensor], [], reference, ip=ir.InsertionPoint(op)
         )
-        edit.replace(op, op.result, load.result)
+        op.result.replace_all_uses_with(load.result)
+        edit.erase_unused([op.result])
         return copy
 
     def _global(self, load: ir.Operation) -> ir.Operation | None:

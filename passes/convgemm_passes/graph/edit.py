@@ -109,11 +109,10 @@ def fill(before: ir.Operation, tensor: ir.Value, scalar: ir.Value) -> ir.Value:
 
 
 def replace(before: ir.Operation, old: ir.Value, new: ir.Value) -> None:
-    """Gives `old`'s users `new`, and erases what that leaves unused."""
+    """Gives `old`'s users `new`, cast if it differs in which extents are static."""
     if new.type != old.type:
         new = build(before, f"%c = tensor.cast %0 : {new.type} to {old.type}", new).result
     old.replace_all_uses_with(new)
-    erase_unused([old])
 
 
 def erase_unused(values: Iterable[ir.Value]) -> None:

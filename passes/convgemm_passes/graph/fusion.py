@@ -48,6 +48,7 @@ def fuse(module: ir.Operation, options: Options) -> None:
     for chain in chains:
         with located(chain.op):
             _rewrite(chain, taken, constants, target)
+    edit.erase_unused([value for chain in chains for value in chain.layouts])
 
 
 def _grow(
@@ -199,6 +200,5 @@ def _rewrite(chain: _Chain, taken: set[ir.Value], constants: Constants, target: 
                 shapes.as_value(dim, conv.extent(dim, problem.conv.extent(axis, "result")))
             )
             dim.erase()
-    taken -= chain.layouts.keys()
     taken.add(result)
     edit.replace(anchor, last, result)

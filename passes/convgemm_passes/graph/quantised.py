@@ -18,12 +18,14 @@ _LONGEST_EXACT_SUM = (1 << 31) // 255**2
 _DEEPEST_CHAIN = 6
 
 
-def expand_affine_ops(module: ir.Operation) -> None:
-    """Has IREE spell out its quantise and dequantise operations as elementwise ones."""
-    if any(edit.operations(module, name) for name in _AFFINE_OPS):
+def expand_affine_ops(module: ir.Operation) -> bool:
+    """Has IREE spell out its quantise and dequantise operations, if any, as elementwise ones."""
+    found = any(edit.operations(module, name) for name in _AFFINE_OPS)
+    if found:
         expand = f"iree-linalg-ext-decompose-aggregated-ops{{filter-ops={','.join(_AFFINE_OPS)}}}"
         pipeline = f"builtin.module(util.func({expand}), func.func({expand}))"
         passmanager.PassManager.parse(pipeline).run(module)
+    return found
 
 
 def absorb_dequantisation(match: Match) -> Scalar | None:

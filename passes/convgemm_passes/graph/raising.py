@@ -10,7 +10,7 @@ from ..model.implicit_gemm import Problem
 from ..model.program import Program
 from ..model.size import product, typical
 from ..model.target import Target
-from ..model.types import BYTES, accumulator
+from ..model.types import BYTES, accumulator, is_float
 from ..options import Options
 from . import edit, quantised, scalars
 from .absorb import absorb
@@ -26,22 +26,27 @@ _LARGEST_SPACING = 256
 
 
 def raise_convolutions(module: ir.Operation, options: Options) -> None:
-    views = map(Structured.of, edit.operations(module, "linalg."))
-    convolutions = [view for view in views if view and is_convolution(view)]
+    convolutions = _convolutions(module)
     try:
         target = read_target(module)
     except NoTarget as reason:
         for view in convolutions:
             leave(view.op, str(reason), options)
         return
-    if convolutions:
-        quantised.expand_affine_ops(module)
-    for view in reversed(convolutions):  # Erasing one never erases a later one.
+    if convolutions and quantised.expand_affine_ops(module):
+        convolutions = _convolutions(module)
+    for view in reversed(convolutions):  # Extents are then traced through linalg alone.
         with located(view.op):
             try:
                 _raise(view, target)
             except Unsupported as reason:
                 leave(view.op, str(reason), options)
+    edit.erase_unused([view.op.results[0] for view in convolutions])
+
+
+def _convolutions(module: ir.Operation) -> list[Structured]:
+    views = map(Structured.of, edit.operations(module, "linalg."))
+    return [view for view in views if view and is_convolution(view)]
 
 
 def _raise(view: Structured, target: Target) -> None:
@@ -77,11 +82,10 @@ def _check_limits(found: Match, target: Target) -> None:
     conv, op = found.conv, found.op
     for dtype in (found.image.dtype, found.filter.dtype, edit.element_type(op.result)):
         if 8 * BYTES[dtype] not in target.storage_bits:
-            # IREE would go on, and give wrong values.
-            raise CompileError(
-                op.location,
-                f"the target {target.arch} has no storage for {dtype}: name your GPU as the target",
-            )
+            lack = f"the target {target.arch} has no storage for {dtype}"
+            if is_float(dtype):  # IREE would go on, and give wrong values.
+                raise CompileError(op.location, f"{lack}: name your GPU as the target")
+            raise Unsupported(lack)
     windows = "".join(map(str, range(len(conv.windows))))
     reach = [w.outputs * w.stride + w.taps * w.dilation + abs(typical(w.pad)) for w in conv.windows]
     spaces = (

@@ -100,13 +100,14 @@ def split_cycles(problem: Contraction, target: Target, splits: int) -> float:
 
 _SUM_CYCLES, _CYCLES_PER_SPLIT = 1800, 24
 
-# Longer sums are split, which bounds their rounding error and the time that a thread runs.
-_LONGEST_SUM = 1 << 15
+# Longer sums are split. A matrix unit truncates as it adds, so its error grows with the length.
+# Software Vulkan, with its few units, cuts off a thread's loops after 65,535 iterations.
+_LONGEST_SUM, _LONGEST_SOFTWARE_SUM = 1 << 17, 1 << 15
 
 
 def split_choices(problem: Contraction, tiles: int, steps: int, slots: int) -> list[int]:
     """Splits worth trying for `tiles` tiles of `steps` steps, where `slots` tiles run at once."""
-    least = ceil_div(volume(problem.k), _LONGEST_SUM) if slots < 64 else 1
+    least = ceil_div(volume(problem.k), _LONGEST_SOFTWARE_SUM if slots < 64 else _LONGEST_SUM)
     wanted = {1, *(slots * waves // share // tiles for waves, share in ((1, 4), (1, 2), (1, 1)))}
     if tiles < 2 * slots:
         wanted |= {2 * slots // tiles, 3 * slots // tiles}

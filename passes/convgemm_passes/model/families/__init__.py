@@ -101,8 +101,10 @@ def ranked(problem: Contraction, target: Target) -> list[Schedule]:
     if len(sizes) == 1:
         return cheapest(chosen.candidates(problem, target), sizes)
     # One kernel serves every dynamic size. It is among the best at one, and good at them all.
-    best = (s for x in sizes for s in cheapest(chosen.candidates(x, target), [x])[:_FINALISTS])
-    return cheapest((chosen.promote(Plan(problem, s, target)) for s in best), sizes)
+    each = [cheapest(chosen.candidates(x, target), [x]) for x in sizes]
+    fewest_splits = min(schedule.splits for schedule in each[-1])
+    best = (x for found in each for x in found[:_FINALISTS] if x.splits >= fewest_splits)
+    return cheapest((chosen.promote(Plan(problem, x, target)) for x in best), sizes)
 
 
 @lru_cache(maxsize=1024)
