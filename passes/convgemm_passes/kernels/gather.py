@@ -35,7 +35,7 @@ def chunks(gather: Gather, thread: Index, side: int, step: Step) -> Iterator[tup
     stride = gather.vector if gather.load_axis == along else 1
     for corner in gather.blocks(thread):
         present = all_of(*map(less, corner, gather.tile))
-        batch = Point(step.batch.values, all_of(step.batch.valid, present))
+        batch = step.batch.only_if(present)
         loads = []
         for i in range(0, gather.block[along], stride):
             place = [x + i * (axis == along) for axis, x in enumerate(corner)]

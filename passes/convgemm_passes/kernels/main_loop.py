@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from ..model.contraction import SPLIT
 from ..model.schedule import Plan
 from ..model.size import ceil_div
 from ..model.tiling import Tiling
-from .builder import Flag, Index, all_of, equal, less, minimum, natural, select
+from .builder import Flag, Index, equal, less, minimum, natural, select
 from .gather import Step
 from .kernel import Kernel
 from .walk import Point, Walk, digits
@@ -106,7 +106,7 @@ def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Ind
     def producing(wanted: Flag) -> Iterator[None]:
         """Copies one step. The body runs while its loads are in flight."""
         lap, stage = writing
-        step = Step(replace(tile.batch, valid=all_of(tile.batch.valid, wanted)), tile.rows, k)
+        step = Step(tile.batch.only_if(wanted), tile.rows, k)
         sync.before_write(stage, lap)
         completions = [copy.fetch(step, stage) for copy in role.copies]
         yield

@@ -16,6 +16,9 @@ class Point:
     values: Mapping[str, Index] = field(default_factory=dict)
     valid: Flag = True
 
+    def only_if(self, flag: Flag) -> "Point":
+        return Point(self.values, all_of(self.valid, flag))
+
     def moved(self, dim: str, by: int) -> "Point":
         if by == 0 or dim not in self.values:
             return self

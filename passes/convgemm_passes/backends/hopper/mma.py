@@ -3,7 +3,7 @@
 import math
 
 from ...kernels import vectors
-from ...kernels.builder import Index, Value, all_of, less
+from ...kernels.builder import Index, Value, less
 from ...kernels.epilogue import Epilogue
 from ...kernels.main_loop import Tile
 from ...kernels.walk import Point
@@ -91,9 +91,10 @@ class Wgmma:
             result = []
             for first in range(0, width, across * length):
                 row, column = lane // across + top, lane % across * length + first
-                batch = Point(tile.batch.values, all_of(less(column, width), less(row, height)))
-                columns = tile.rows[1].point(corner[1] + column)
-                result.append((row, column, [batch, columns, tile.rows[0].point(corner[0] + row)]))
+                # Each mask goes with its own point, since a load heeds only the points it uses.
+                columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
+                rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
+                result.append((row, column, [tile.batch, columns, rows]))
             return result
 
         def fetch(tops: list[Index]) -> list[tuple[Index, Index, list[Point], list[Value]]]:
