@@ -1,6 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests themselves run in parallel.
 settings.register_profile(
     "seeded",
     database=None,

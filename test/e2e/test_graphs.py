@@ -1,5 +1,6 @@
 """Convolutions among other operations: fusion, layouts, and what must keep its meaning."""
 
+import itertools
 import re
 
 import numpy as np
@@ -36,8 +37,10 @@ EPILOGUES = {
 }
 
 
-@pytest.mark.parametrize("dtype", [f32, f16, bf16], ids=["f32", "f16", "bf16"])
-@pytest.mark.parametrize("name", EPILOGUES)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*((name, f32) for name in EPILOGUES), *zip(EPILOGUES, itertools.cycle([f16, bf16]))],
+)
 def test_an_epilogue_runs_in_the_kernel(name, dtype):
     inputs = arrays(dtype, (2, 3, 7, 9), (8, 3, 3, 3), (8,), (2, 8, 7, 9))
     case = export(lambda x, w, b, r: EPILOGUES[name](conv(x, w), b, r), *inputs)

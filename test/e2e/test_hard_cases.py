@@ -39,6 +39,13 @@ def test_a_gradient_no_longer_than_its_stride(size, taps, stride, pad, groups):
     support.check_layer(Layer(4, 8, 8, groups, *axes, direction="dgrad", layout="nchw"))
 
 
+@pytest.mark.parametrize("groups", [1, 3])
+def test_a_filter_of_two_elements(groups):
+    """Its offset is a single bit."""
+    axis = ((x,) for x in (9, 2, 2, 1, (0, 1)))
+    support.check_layer(Layer(1, groups, groups, groups, *axis, direction="dgrad", dtype="f32"))
+
+
 def test_split_sums_give_the_same_bits_each_time():
     layer = CASES["case08"]
     vmfb = support.build(linalg_module(layer))

@@ -173,6 +173,9 @@ def all_of(*flags: Flag) -> Flag:
 def select(flag: Flag, x: Index, y: Index) -> Index:
     if isinstance(flag, bool):
         return x if flag else y
+    if isinstance(x, int) and isinstance(y, int) and {x, y} == {0, 1}:
+        # IREE would make this a cast from i1, which it cannot lower to SPIR-V as an index.
+        return flag.builder.value(select(flag, x + 2, y + 2))._binary("andi", 1, bound=2)
     dtype = next((v.type for v in (x, y) if isinstance(v, Value)), "i32")
     x, y = flag.builder.value(x, dtype), flag.builder.value(y, dtype)
     return flag.builder.pure(f"arith.select {flag}, {x}, {y} : {dtype}", dtype, flag, x, y)

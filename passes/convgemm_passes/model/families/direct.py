@@ -84,10 +84,11 @@ def reduction(plan: Plan) -> Tiling:
 
 
 def _order(problem: Contraction) -> tuple[Dim, ...]:
-    """The parallel dimensions, ordered as in the largest tensor."""
-    largest = max((*problem.factors, problem.out), key=lambda access: access.bytes)
+    """The parallel dimensions, ordered as in the tensor that most dimensions index: the image."""
+    dims = problem.batch + problem.m + problem.n
+    image = max(problem.factors, key=lambda x: sum(x.uses((dim,)) for dim in dims + problem.k))
 
     def position(dim: Dim) -> int:
-        return next((i for i, axis in enumerate(largest.axes) if axis.uses((dim,))), -1)
+        return next((i for i, axis in enumerate(image.axes) if axis.uses((dim,))), -1)
 
-    return tuple(sorted(problem.batch + problem.m + problem.n, key=position))
+    return tuple(sorted(dims, key=position))
