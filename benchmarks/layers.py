@@ -29,12 +29,8 @@ BYTES_PER_MICROSECOND = 3020e3
 CAPS = {"dense": 3.0, "thin": 8.0}
 ROUNDS = 2
 
-IM2COL = "builtin.module(util.func(iree-preprocessing-convert-conv2d-to-img2col))"
-STOCK_FLAGS = (
-    [],
-    ["--iree-opt-level=O3", "--iree-global-opt-use-im2col-for-convs"],
-    [f"--iree-preprocessing-pass-pipeline={IM2COL}"],
-)
+# Stock IREE's time is the better of these.
+STOCK_FLAGS = ([], ["--iree-opt-level=O3", "--iree-global-opt-use-im2col-for-convs"])
 
 
 @dataclass
