@@ -156,3 +156,27 @@ def test_an_edited_schedule_is_right():
             r"padding = \[.*?\]", f"padding = [{{pad = {pad}}}, {{pad = {pad}, period = 3}}]", text
         )
         support.check_layer(layer, support.run_passes(text, "emit-kernels"))
+
+
+def test_convolutions_in_a_loop_and_one_that_is_only_a_destination():
+    source = """
+    !x = tensor<1x8x5x6xf32>
+    func.func @main(%x: !x, %w: tensor<8x8x1x1xf32>) -> !x {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %zeros = arith.constant dense<0.0> : !x
+      %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%z = %x) -> !x {
+        %dead = linalg.conv_2d_nchw_fchw ins(%x, %w : !x, tensor<8x8x1x1xf32>)
+            outs(%zeros : !x) -> !x
+        %0 = linalg.conv_2d_nchw_fchw ins(%z, %w : !x, tensor<8x8x1x1xf32>) outs(%x : !x) -> !x
+        %1 = linalg.map { math.tanh } ins(%0 : !x) outs(%dead : !x)
+        scf.yield %1 : !x
+      }
+      return %y : !x
+    }"""
+    x, w = arrays(f32, (1, 8, 5, 6), (8, 8, 1, 1))
+    expected = x.astype(np.float64)
+    for _ in range(3):
+        expected = np.tanh(x + np.einsum("nchw,kc->nkhw", expected, w[..., 0, 0] / 4))
+    Case(source, [x, w / 4], [expected]).check()

@@ -8,7 +8,6 @@ class Chip:
     """What IREE's target attribute lacks. Rates are per cycle of one compute unit."""
 
     units: int
-    cycles_per_microsecond: int
     dram_bytes: float
     cache_bytes: float
     fma_lanes: int
@@ -18,12 +17,12 @@ class Chip:
 
 # By the `arch` of IREE's target attribute. Each record describes the family's best-known card.
 CHIPS = {
-    "sm_90a": Chip(132, 1755, dram_bytes=13.0, cache_bytes=42, fma_lanes=128, wgmma=True),
-    "sm_80": Chip(108, 1410, dram_bytes=11.0, cache_bytes=32, fma_lanes=64),
-    "gfx942": Chip(304, 2100, dram_bytes=7.0, cache_bytes=24, fma_lanes=64),
-    "llvmpipe": Chip(4, 3000, dram_bytes=2.0, cache_bytes=2, fma_lanes=8),
+    "sm_90a": Chip(132, dram_bytes=13.0, cache_bytes=42, fma_lanes=128, wgmma=True),
+    "sm_80": Chip(108, dram_bytes=11.0, cache_bytes=32, fma_lanes=64),
+    "gfx942": Chip(304, dram_bytes=7.0, cache_bytes=24, fma_lanes=64),
+    "llvmpipe": Chip(4, dram_bytes=2.0, cache_bytes=2, fma_lanes=8),
 }
-UNKNOWN_CHIP = Chip(48, 1500, dram_bytes=6.0, cache_bytes=24, fma_lanes=128)
+UNKNOWN_CHIP = Chip(48, dram_bytes=6.0, cache_bytes=24, fma_lanes=128)
 
 
 @dataclass(frozen=True)
