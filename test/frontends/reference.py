@@ -8,11 +8,7 @@ import numpy as np
 
 def convolve(x, w, bias=None, *, strides=None, dilations=None, pads=None, group=1):
     rank = x.ndim - 2
-    strides, dilations, pads = (
-        strides or [1] * rank,
-        dilations or [1] * rank,
-        pads or [0] * 2 * rank,
-    )
+    strides, dilations, pads = _or_defaults(rank, strides, dilations, pads)
     x = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
     outputs = (np.array(x.shape[2:]) - _span(w.shape[2:], dilations)) // strides + 1
     x, w = _grouped(x, 1, group), _grouped(w.astype(np.float64), 0, group)
@@ -26,11 +22,7 @@ def convolve(x, w, bias=None, *, strides=None, dilations=None, pads=None, group=
 def convolve_transposed(x, w, bias=None, *, strides=None, dilations=None, pads=None, group=1):
     """`pads` are cut from the full result. Negative ones extend it."""
     rank = x.ndim - 2
-    strides, dilations, pads = (
-        strides or [1] * rank,
-        dilations or [1] * rank,
-        pads or [0] * 2 * rank,
-    )
+    strides, dilations, pads = _or_defaults(rank, strides, dilations, pads)
     sizes, full = x.shape[2:], _span(x.shape[2:], strides) + _span(w.shape[2:], dilations) - 1
     x, w = _grouped(x.astype(np.float64), 1, group), _grouped(w.astype(np.float64), 0, group)
     y = np.zeros((len(x), group, w.shape[2], *full))
@@ -53,6 +45,10 @@ def quantize(real, scale, zero_point):
 def dequantize(levels, scale, zero_point):
     """Parameters that are vectors run along the first axis."""
     return ((levels.astype(np.float64).T - zero_point) * scale).T
+
+
+def _or_defaults(rank, strides, dilations, pads):
+    return strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
 
 
 def _span(counts, steps):

@@ -51,8 +51,9 @@ class _Copy:
     def __init__(self, kernel: Kernel, plan: Plan, side: int, ring: _Ring) -> None:
         self._kernel, self._side, self._ring = kernel, side, ring
         self._gather = fma.gather(plan, side)
-        along = plan.tilings[(side, 2)[self._gather.load_axis]].dims[-1]
-        self._tensor = Tensor(kernel, plan.problem.factors[side], along, self._gather.vector)
+        self._tensor = Tensor(
+            kernel, plan.problem.factors[side], self._gather.dim, self._gather.vector
+        )
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         loaded = load_chunks(self._tensor, self._gather, self._kernel.thread, self._side, step)

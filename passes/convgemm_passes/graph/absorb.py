@@ -49,7 +49,7 @@ class _Absorber:
         while source:
             value, layout, conv = source
             # Later passes permute whole axes, so windows and channels must not share one.
-            if all(len(conv.letters((axis.replace("g", ""),), self._role)) < 2 for axis in layout):
+            if conv.separates(layout, self._role):
                 factor.value, factor.layout, match.conv = source
             op = edit.producer(value)
             source = op and self._step(op, layout, conv)

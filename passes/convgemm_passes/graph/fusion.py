@@ -97,7 +97,7 @@ def _grow(
             if any(not r.results or r.results[0] not in layouts for r in _readers(x, order))
         ]
         # A mere reshape is free anyway, and would only tie the layout down.
-        worthwhile = elementwise or all(len(axis.replace("g", "")) < 2 for axis in layout)
+        worthwhile = elementwise or conv.separates(layout, "result")
         if escaping == [user.result] and worthwhile and _is_storable(user.result, target):
             best = dict(layouts)
     return _Chain(op, best)

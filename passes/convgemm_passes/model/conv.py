@@ -67,6 +67,10 @@ class Conv:
             return {"image": window.size, "filter": window.taps, "result": window.outputs}[role]
         return {"n": self.batch, "g": self.groups, "c": self.channels, "k": self.filters}[letter]
 
+    def separates(self, layout: Layout, role: Role) -> bool:
+        """Whether no axis holds two dimensions that vary, groups aside."""
+        return all(len(self.letters((axis.replace("g", ""),), role)) < 2 for axis in layout)
+
     def letters(self, layout: Layout, role: Role) -> str:
         """A layout's dimensions in memory order, without those of extent 1."""
         return "".join(letter for letter in "".join(layout) if self._extent(letter, role) != 1)

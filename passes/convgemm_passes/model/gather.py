@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .contraction import Access
+from .contraction import Access, Dim
 from .shared import Traffic
 from .size import ceil_div
 from .tiling import Tiling
@@ -24,6 +24,7 @@ class Gather:
     block: tuple[int, int]
     threads: tuple[int, int]
     vector: int
+    dim: Dim  # along which its vectors run
     load_axis: int
     store_axis: int
 
@@ -48,6 +49,7 @@ class Gather:
             (block[0], block[1]),
             (grid[0], grid[1]),
             vector,
+            along.dims[-1],
             load_axis,
             store_axis,
         )

@@ -18,6 +18,11 @@ class Padding:
     period: int = 1
     swizzle: int = 0
 
+    @property
+    def is_aligned_pad(self) -> bool:
+        """Whether it only pads, and leaves every line aligned for 16-byte accesses."""
+        return self.swizzle == 0 and self.period > 0 and self.pad >= 0 and self.pad % 16 == 0
+
 
 @dataclass(frozen=True)
 class SharedTile:

@@ -27,8 +27,7 @@ class _Copy:
         self._tile, self._gather = geometry.shared_tile(plan, side), geometry.gather(plan, side)
         self._access = plan.problem.factors[side]
         self._width = BYTES[self._access.dtype]
-        along = plan.tilings[(side, 2)[self._gather.load_axis]].dims[-1]
-        self._tensor = Tensor(self._kernel, self._access, along, self._gather.vector)
+        self._tensor = Tensor(self._kernel, self._access, self._gather.dim, self._gather.vector)
         self._base = address(self._kernel, self._tensor.memref, "i64")
         self._thread = self._kernel.thread % WARPGROUP
 

@@ -36,7 +36,7 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
         plan = Plan(problem, Schedule("fma", tile, boxes, workers), target)
         # The bank model may add up to a line's worth of bytes to every four lines.
         if threads(plan) <= target.threads and 2.5 * _stage_bytes(plan) <= target.shared_bytes:
-            slots = target.chip.units * _resident(plan)
+            slots = target.chip.units * _occupancy(plan)
             for splits in split_choices(problem, typical(plan.tiles), plan.steps, slots):
                 yield replace(promote(plan), splits=splits)
 
@@ -47,7 +47,7 @@ def cycles(plan: Plan) -> float:
     instructions = depth * (rows * columns + 1.5 * (rows + columns)) + copying + 20
     step = instructions * threads(plan) / chip.fma_lanes
     per_unit = ceil_div(typical(plan.tiles), chip.units)
-    waiting = ceil_div(per_unit, _resident(plan)) * _LOAD_LATENCY
+    waiting = ceil_div(per_unit, _occupancy(plan)) * _LOAD_LATENCY
     work = (plan.steps + 1) * (per_unit * step + waiting / 2)
     return float(
         work + plan.dram_cycles / 2 + split_cycles(plan.problem, plan.target, plan.schedule.splits)
@@ -94,10 +94,7 @@ def check(plan: Plan) -> None:
     if schedule.copies:
         require(schedule.copies == ("gather",) * 2, "this family only gathers", "say so in copies")
         require(
-            len(schedule.padding) in (0, 2)
-            and all(
-                p.pad % 16 == 0 <= p.pad and p.period > 0 == p.swizzle for p in schedule.padding
-            ),
+            len(schedule.padding) in (0, 2) and all(p.is_aligned_pad for p in schedule.padding),
             "the padding would misalign the shared tiles",
             "give each of the two a pad that is a multiple of 16 bytes, a period and no swizzle",
         )
@@ -136,7 +133,7 @@ def _stage_bytes(plan: Plan) -> int:
     return shared_tile(plan, 0).bytes + shared_tile(plan, 1).bytes
 
 
-def _resident(plan: Plan) -> int:
+def _occupancy(plan: Plan) -> int:
     """How many workgroups a compute unit runs at once, as its registers allow."""
     rows, columns = micro_tile(plan)
     return max(65536 // (threads(plan) * (rows * columns + 64)), 1)

@@ -64,9 +64,8 @@ def check(plan: Plan) -> None:
                 f"wgmma cannot read {'AB'[side]} with this padding",
                 f"give it no pad and a swizzle from {widths}",
             )
-        staging = schedule.padding[2]
         require(
-            staging.pad % 16 == 0 <= staging.pad and staging.period > 0 == staging.swizzle,
+            schedule.padding[2].is_aligned_pad,
             "the padding would misalign the result's shared tile",
             "give it a pad that is a multiple of 16 bytes, a period and no swizzle",
         )
