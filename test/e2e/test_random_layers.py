@@ -1,7 +1,6 @@
 """Layers of every direction, rank, type and layout, against PyTorch in float64."""
 
 import os
-from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -30,7 +29,7 @@ def test_any_layer_is_right_under_any_schedule(shard):
             if place == 0:
                 return best(problem, target)
             schedules = families.ranked(problem, target)
-            return replace(schedules[place % len(schedules)], copies=(), stages=0, resident=False)
+            return families.undecided(schedules[place % len(schedules)])
 
         with mock.patch.object(families, "choose_tile", choose):
             support.check_layer(layer)

@@ -10,6 +10,10 @@ from ..kernels.gather import Step, load_chunks
 from ..kernels.kernel import Kernel, grid
 from ..kernels.main_loop import Role, Sync, Tile
 from ..kernels.tensor import Tensor
+from ..kernels.thin import loop
+from ..kernels.thin.factors import Factor
+from ..kernels.thin.frame import Frame
+from ..kernels.thin.window import Window
 from ..model.families import fma
 from ..model.families.fma import ELEMENT_BYTES, VECTOR
 from ..model.schedule import Plan
@@ -22,6 +26,13 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     role = Role(_Barriers(kernel, plan), copies, _MicroTile(kernel, plan, rings))
     main_loop.run(kernel, plan, role)
     return kernel
+
+
+def emit_window(plan: Plan, parameters: int) -> Kernel:
+    frame = Frame(plan, parameters)
+    factors, results = loop.bind(frame, Factor)
+    loop.run(frame, factors, results, Window(frame, factors, results))
+    return frame.kernel
 
 
 class _Ring:

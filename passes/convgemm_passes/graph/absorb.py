@@ -143,8 +143,10 @@ class _Absorber:
         elif extract := edit.producer(view.yielded, "tensor.extract"):
             source, *indices = extract.operands
             loops = []
-            for index, size in zip(indices, edit.shape(source), strict=True):
+            for axis, (index, size) in enumerate(zip(indices, edit.shape(source), strict=True)):
                 loop, backwards = _loop_of(index, size)
+                if size == 1 and edit.number(index) == 0 and axis < len(result_loops):
+                    loop = result_loops[axis]  # IREE folds the index of a loop that runs once.
                 if loop is None or conv.extent(letters[loop], self._role) != size:
                     return None
                 loops.append(loop)

@@ -97,7 +97,9 @@ def _filter_axis(conv: Conv, operand: Operand, is_constant: bool) -> int | None:
         usable = "g"
     aligned = "".join(x for x in usable if divides(vector, conv.extent(x, "filter")))
     fine = conv.letters(operand.layout, "filter").endswith(tuple(aligned))
-    small = typical(conv.channels * conv.groups) < _FEWEST_CHANNELS
+    # A thin kernel reads its filter once, in whatever order.
+    few = min(typical(conv.channels), typical(conv.filters))
+    small = few < _FEWEST_CHANNELS or (conv.groups != 1 and few <= 32)
     if not is_constant and (fine or small or not aligned):
         return None
     return _channel_axis(conv, operand, "filter", aligned + usable)

@@ -71,7 +71,7 @@ def each_convolution(module: ir.Operation, action: Callable[[ir.Operation, Targe
 def read_plan(op: ir.Operation, target: Target, needs: str) -> Plan:
     """The plan as the IR has it, once that is known to be legal and decided as far as `needs`."""
     schedule = attribute(op, "schedule", Schedule, "convgemm-tile")
-    if schedule.family != "direct" and not getattr(schedule, needs):
+    if schedule.family in ("fma", "wgmma") and not getattr(schedule, needs):
         source = "convgemm-promote-shared" if not schedule.copies else "convgemm-pad-shared"
         raise CompileError(op.location, f"this schedule has no {needs}: run {source} first")
     plan = Plan(_contraction(op), schedule, target)

@@ -68,7 +68,11 @@ class Value:
             return self, 0
         if self.bound and self.bound <= divisor:
             return 0, self
-        if self.parts and self.parts[0].bound and self.parts[1] > 0:
+        if (
+            self.parts
+            and self.parts[0].bound
+            and (self.parts[1] > 0 or self.multiple % divisor == 0)
+        ):
             (whole, rest), (carry, addend) = (
                 divmod(self.parts[0], divisor),
                 divmod(self.parts[1], divisor),
@@ -98,6 +102,9 @@ class Value:
         return self if isinstance(other, int) and other == 0 else self._binary("xori", other)
 
     __rxor__ = __xor__
+
+    def __and__(self, other: "Index") -> "Value":
+        return self._binary("andi", other)
 
     def _binary(
         self, op: str, other: "Index", multiple: int = 1, bound: float | None = None
@@ -129,6 +136,18 @@ Flag: TypeAlias = bool | Value
 
 def _parts(x: Index) -> tuple[Value | None, int]:
     return (None, x) if isinstance(x, int) else x.parts or (x, 0)
+
+
+def split_constant(x: Index) -> tuple[Index, int]:
+    """What varies of a sum, and what does not."""
+    varying, constant = _parts(x)
+    return varying or 0, constant
+
+
+def bit(word: int, position: Value) -> Value:
+    """One bit of a 32-bit constant."""
+    signed = position.builder.constant(word - (word >> 31 << 32))
+    return signed._binary("shrui", position)._binary("andi", 1, bound=2)
 
 
 def natural(x: Index, bound: Index | None = None) -> Index:
@@ -237,6 +256,14 @@ class Builder:
 
     def value(self, x: Index, dtype: str = "i32") -> Value:
         return x if isinstance(x, Value) else self.constant(int(x), dtype)
+
+    def flag(self, x: Flag) -> Value:
+        return x if isinstance(x, Value) else self.pure(f"arith.constant {str(x).lower()}", "i1")
+
+    def index(self, x: Index) -> Value:
+        """A constant part is added last, where it can become an instruction's own offset."""
+        varying, constant = split_constant(x)
+        return self.value(self.cast("index_cast", varying, "index") + constant)
 
     def cast(self, op: str, x: Index, dtype: str) -> Value:
         if not isinstance(x, Value) or x.type == dtype:

@@ -7,7 +7,19 @@ from typing import Any
 from ..model.contraction import Access
 from ..model.size import Lookup, Parameter, Size, evaluate
 from ..model.target import Target
-from .builder import Builder, Flag, Index, Value, all_of, equal, join, less, natural, select
+from .builder import (
+    Builder,
+    Flag,
+    Index,
+    Value,
+    all_of,
+    equal,
+    join,
+    less,
+    natural,
+    select,
+    split_constant,
+)
 
 # The name under which a kernel is written. Its executable gets a name of its own later.
 PLACEHOLDER = "convgemm_kernel"
@@ -51,7 +63,10 @@ class Kernel(Builder):
         return evaluate(size, leaf)  # type: ignore[no-any-return]
 
     def widened(self, x: Index, dtype: str) -> Index:
-        return x if isinstance(x, int) else self.cast("extsi", x, dtype)
+        varying, constant = split_constant(x)
+        return (
+            constant if isinstance(varying, int) else self.cast("extsi", varying, dtype) + constant
+        )
 
     def bind(self, element: str, length: Index, writable: bool) -> Value:
         """Declares the next binding, as a flat array."""

@@ -81,5 +81,5 @@ class Tensor:
             moved = [point.moved(self._dim.name, i * self.vector) for point in points]
             offset, valid = self.locate(moved)
             with kernel.when(valid):
-                index = kernel.cast("index_cast", offset, "index")
+                index = kernel.index(offset)
                 kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")

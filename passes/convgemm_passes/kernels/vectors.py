@@ -56,6 +56,14 @@ def bitcast(x: Value, result: str) -> Value:
     return x.builder.pure(f"vector.bitcast {x} : {x.type} to {result}", result, x)
 
 
+def reinterpreted(x: Value, dtype: str, length: int) -> Value:
+    """The same bits as other elements, of which there may be just one. For NVVM and ROCDL."""
+    result = vector_type(dtype, length)
+    if x.type == result:
+        return x
+    return x.builder.pure(f"llvm.bitcast {x} : {x.type} to {result}", result, x)
+
+
 def widen(x: Value, dtype: str) -> Value:
     """Converts elements of `dtype` to its accumulator's type."""
     op = "extf" if is_float(dtype) else "extui" if dtype == "u8" else "extsi"

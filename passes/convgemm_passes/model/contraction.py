@@ -1,6 +1,7 @@
 """The one problem that kernels solve: `out[batch, m, n] = sum over k of a * b`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -63,6 +64,12 @@ class Access:
     def uses(self, space: Space) -> bool:
         return any(axis.uses(space) for axis in self.axes)
 
+    def pitch(self, dim: Dim) -> int:
+        """The bytes that one step along a dimension typically moves."""
+        pairs = zip(self.axes, self.strides, strict=True)
+        steps = (abs(dict(axis.terms).get(dim.name, 0)) * typical(x) for axis, x in pairs)
+        return sum(steps) * BYTES[self.dtype]
+
     def runs_along(self, space: Space) -> bool:
         """Whether a dimension of `space` moves the innermost coordinate."""
         return bool(self.axes) and self.axes[-1].uses(space)
@@ -120,6 +127,7 @@ class Contraction:
             for dim in getattr(result, field):
                 if dim.extent == 1:
                     result = result._rewritten(field, (dim,), ())
+        result = result._with_accesses(result._unfolded)
         for field in _SPACES:
             while pair := next(filter(result._together, pairwise(getattr(result, field))), None):
                 merged = Dim(f"{pair[0].name}*{pair[1].name}", pair[0].extent * pair[1].extent)
@@ -145,6 +153,29 @@ class Contraction:
     def _with_space(self, field: str, space: Space) -> "Contraction":
         return replace(self, **{field: space})  # type: ignore[arg-type]
 
+    def _with_accesses(self, rewrite: Callable[[Access], Access]) -> "Contraction":
+        return replace(
+            self,
+            a=rewrite(self.a),
+            b=self.b and rewrite(self.b),
+            out=rewrite(self.out),
+            extras=tuple(map(rewrite, self.extras)),
+        )
+
+    def _unfolded(self, access: Access) -> Access:
+        """Windows that tile an axis, as a patch embedding's do, make two plain axes of it."""
+        dims = {dim.name: dim for dim in self.m + self.n + self.k}
+
+        def unfold(axis: Axis) -> tuple[Axis, ...]:
+            match sorted(axis.terms, key=lambda term: term[1]):
+                case [(inner, 1), (outer, step)] if {inner, outer} <= dims.keys():
+                    tiles = dims[inner].extent == step and dims[outer].extent * step == axis.extent
+                    if tiles and axis.offset == 0 and not axis.checked:
+                        return Axis.along(dims[outer]), Axis.along(dims[inner])
+            return (axis,)
+
+        return Access(access.dtype, tuple(x for axis in access.axes for x in unfold(axis)))
+
     def _together(self, pair: Space) -> bool:
         plain = (Axis.along(pair[0]), Axis.along(pair[1]))
         return all(plain in pairwise(x.axes) or not x.uses(pair) for x in self.accesses)
@@ -164,13 +195,8 @@ class Contraction:
 
         space = getattr(self, field)
         at = space.index(old[0])
-        return replace(
-            self._with_space(field, (*space[:at], *new, *space[at + len(old) :])),
-            a=rewrite(self.a),
-            b=self.b and rewrite(self.b),
-            out=rewrite(self.out),
-            extras=tuple(map(rewrite, self.extras)),
-        )
+        changed = self._with_space(field, (*space[:at], *new, *space[at + len(old) :]))
+        return changed._with_accesses(rewrite)
 
 
 SPLIT = "split"

@@ -56,7 +56,16 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
     windows = [_WindowView.of(window, str(i)) for i, window in enumerate(conv.windows)]
     plain = {letter: Dim(letter, conv.extent(letter, "image")) for letter in "ngck"}
 
+    # Phases that differ only in their filter's element are so many more filters.
+    wide = {str(i): x.phases for i, x in enumerate(windows) if x.phases_share_inputs} | {
+        "k": plain["k"]
+    }
+    order = "".join(problem.result.layout)
+    filters = tuple(wide[x] for x in sorted(wide, key=order.find))
+
     def space(letters: str, window_dim: str) -> Space:
+        if letters == "k":
+            return filters
         return tuple(plain.get(x) or getattr(windows[int(x)], window_dim) for x in letters)
 
     def access(operand: Operand, role: Role) -> Access:
@@ -70,7 +79,7 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
     if gemm.m == "k":
         a, b = b, a
     return Contraction(
-        batch=(*(window.phases for window in windows), plain["g"]),
+        batch=(*(x.phases for x in windows if not x.phases_share_inputs), plain["g"]),
         m=space(gemm.m, "outputs"),
         n=space(gemm.n, "outputs"),
         k=space(gemm.k, "taps"),
@@ -92,6 +101,7 @@ class _WindowView:
     image: Axis
     filter: Axis
     result: Axis
+    phases_share_inputs: bool = False
 
     @classmethod
     def of(cls, window: Window, name: str) -> "_WindowView":
@@ -101,6 +111,13 @@ class _WindowView:
         nothing is multiplied by the zeros between the elements.
         """
         stride, dilation, spacing = window.stride, window.dilation, window.spacing
+        patches = window.outputs == window.size * spacing and window.pad == spacing - 1
+        if (
+            patches
+            and window.flipped
+            and (stride, dilation, window.taps) == (1, 1, spacing) != (1, 1, 1)
+        ):
+            return cls._of_patches(window, name)
         period = spacing // math.gcd(stride, spacing)
         phases = min(period, window.outputs) if isinstance(window.outputs, int) else period
         tap_step = spacing // math.gcd(dilation, spacing)
@@ -129,6 +146,14 @@ class _WindowView:
             filter_axis,
             Axis(window.outputs, result_terms, checked=overhangs),
         )
+
+    @classmethod
+    def _of_patches(cls, window: Window, name: str) -> "_WindowView":
+        """Each element of the image gives a patch of outputs that no other one touches."""
+        phases, outputs = Dim(f"phase{name}", window.spacing), Dim(f"out{name}", window.size)
+        result = Axis(window.outputs, ((outputs.name, window.spacing), (phases.name, 1)))
+        taps = Dim(f"tap{name}", 1)
+        return cls(phases, outputs, taps, Axis.along(outputs), Axis.along(phases), result, True)
 
 
 def _phase(window: Window, residue: int, tap_step: int) -> tuple[int, int, int]:

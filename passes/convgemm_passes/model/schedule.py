@@ -30,6 +30,8 @@ class Schedule:
     workers: tuple[int, ...]  # threads or warpgroups that share a tile, along M and N
     teams: int = 1  # sets of workers that take turns, each on a tile of its own
     splits: int = 1  # of K
+    shares: int = 1  # workgroups that hold the same slice of the filter, and share its pixels
+    pitch: int = 0  # elements that a pixel of a few channels is widened to in shared memory
     scale: int = 0  # It is planned for dynamic extents of 2**scale times their typical values.
     smaller: "tuple[Schedule, ...]" = ()  # The kernel runs the first of these that is within
     most_tiles: int = 0  # its own limit, and otherwise this schedule.
@@ -105,9 +107,13 @@ _SUM_CYCLES, _CYCLES_PER_SPLIT = 1800, 24
 _LONGEST_SUM, _LONGEST_SOFTWARE_SUM = 1 << 17, 1 << 15
 
 
+def longest_sum(slots: int) -> int:
+    return _LONGEST_SOFTWARE_SUM if slots < 64 else _LONGEST_SUM
+
+
 def split_choices(problem: Contraction, tiles: int, steps: int, slots: int) -> list[int]:
     """Splits worth trying for `tiles` tiles of `steps` steps, where `slots` tiles run at once."""
-    least = ceil_div(volume(problem.k), _LONGEST_SOFTWARE_SUM if slots < 64 else _LONGEST_SUM)
+    least = ceil_div(volume(problem.k), longest_sum(slots))
     wanted = {1, *(slots * waves // share // tiles for waves, share in ((1, 4), (1, 2), (1, 1)))}
     if tiles < 2 * slots:
         wanted |= {2 * slots // tiles, 3 * slots // tiles}

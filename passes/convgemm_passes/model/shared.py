@@ -53,20 +53,23 @@ class Traffic:
     repeats: int = 1
 
 
-def wavefronts(tile: SharedTile, traffic: Traffic, banks: int) -> int:
-    """Counts the cycles that an instruction takes.
+def conflicts(starts: Sequence[int], width: int, banks: int) -> int:
+    """Counts the cycles that an instruction takes whose lanes move `width` bytes from `starts`.
 
     Lanes are served in phases that ask for one word a bank at best. A phase takes as long as
     its busiest bank has distinct words.
     """
-    lanes = banks * 4 // max(traffic.width, 4)
-    starts = [tile.offset(line, byte) for line, byte in traffic.places]
-    total = 0
+    lanes, total = banks * 4 // max(width, 4), 0
     for first in range(0, len(starts), lanes):
         phase = starts[first : first + lanes]
-        words = {(start + byte) // 4 for start in phase for byte in range(0, traffic.width, 4)}
+        words = {(start + byte) // 4 for start in phase for byte in range(0, width, 4)}
         total += max(Counter(word % banks for word in words).values())
-    return total * traffic.repeats
+    return total
+
+
+def wavefronts(tile: SharedTile, traffic: Traffic, banks: int) -> int:
+    starts = [tile.offset(line, byte) for line, byte in traffic.places]
+    return conflicts(starts, traffic.width, banks) * traffic.repeats
 
 
 def best_padding(

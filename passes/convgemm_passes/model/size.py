@@ -60,6 +60,13 @@ def evaluate(size: Size, leaf: Callable[[Any], Any]) -> Any:
     return size if isinstance(size, int) else leaf(size)
 
 
+def leaves(size: Size) -> list[Symbolic]:
+    """Each `Parameter` and `Lookup` in a size."""
+    if isinstance(size, Formula):
+        return leaves(size.left) + leaves(size.right)
+    return [] if isinstance(size, int) else [size]
+
+
 def typical(size: Size) -> int:
     """A value to plan for: the size itself if it is static, a table's largest entry."""
     if isinstance(size, int):

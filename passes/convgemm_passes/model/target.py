@@ -1,5 +1,6 @@
 """What the cost model and the legality check know of a GPU."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -44,6 +45,12 @@ class Target:
     @property
     def is_spirv(self) -> bool:
         return self.backend.endswith("spirv")
+
+    @property
+    def is_ampere_or_later(self) -> bool:
+        """Whether it has cp.async, ldmatrix and mma.sync for both 16-bit types."""
+        version = re.match(r"sm_(\d+)", self.arch)
+        return self.backend == "cuda" and version is not None and int(version[1]) >= 80
 
     @property
     def vector_limit(self) -> int:

@@ -8,9 +8,9 @@ from ...kernels.main_loop import Role
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.schedule import Plan
+from ..ptx import ptx
 from .copies import AsyncCopy, PlainCopy, TensorCopy
 from .mma import Wgmma
-from .ptx import ptx
 from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring, SharedMemory
 
 

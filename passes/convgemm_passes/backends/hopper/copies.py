@@ -11,7 +11,7 @@ from ...kernels.tensor import Tensor, coordinate
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
-from .ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
+from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
 from .ring import MAP_BYTES, Ring
 
 # A first coordinate at which a whole box lies outside the tensor, and so reads as zeros.

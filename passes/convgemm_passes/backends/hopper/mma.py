@@ -11,7 +11,7 @@ from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import DEPTH_BYTES, SLAB, STRIP
 from ...model.size import ceil_div
 from ...model.types import BYTES
-from .ptx import lane_id, ptx, registers
+from ..ptx import lane_id, ptx, registers
 from .ring import Ring
 
 _SWIZZLE_MODES = {16: 0, 128: 1, 64: 2, 32: 3}

@@ -10,7 +10,7 @@ from ...kernels.main_loop import Sync
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import CONTROL_BYTES, RING_ALIGNMENT
 from ...model.schedule import Plan
-from .ptx import address, arrive, fence_for_async_reads, ptx, wait
+from ..ptx import address, arrive, fence_for_async_reads, ptx, wait
 
 MAP_BYTES = 128
 

@@ -11,7 +11,7 @@ from ..schedule import Plan, Schedule, require
 from ..shared import Padding
 from ..size import rescaled
 from ..target import Target
-from . import direct, fma, wgmma
+from . import direct, fma, thin, wgmma
 
 
 class Family(Protocol):
@@ -34,8 +34,9 @@ class Family(Protocol):
 
 _SCALES, _FINALISTS = (1 / 8, 1, 4, 12), 30
 
-# The first that suits a problem takes it.
-FAMILIES: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
+# The first that suits a problem takes it, unless a thin schedule is faster.
+_GENERAL: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
+FAMILIES: dict[str, Family] = {**_GENERAL, thin.PACKED: thin, thin.WINDOW: thin}
 
 
 def check(plan: Plan) -> None:
@@ -77,46 +78,74 @@ def _check(plan: Plan) -> None:
         *schedule.workers,
         *sum(schedule.boxes, ()),
         schedule.splits,
+        schedule.shares,
         schedule.teams,
     )
     require(
-        len(schedule.tile) == 3 and len(schedule.workers) == 2 and min(numbers) > 0,
+        name not in _GENERAL or (len(schedule.tile), len(schedule.workers)) == (3, 2),
         "the schedule is malformed",
-        "give three tile sizes and two counts of workers, all positive",
+        "give three tile sizes and two counts of workers",
     )
+    require(min(numbers) > 0, "the schedule is malformed", "make its sizes and counts positive")
     FAMILIES[name].check(plan)
 
 
 def ranked(problem: Contraction, target: Target) -> list[Schedule]:
     """The legal schedules, fastest first by the cost model."""
-    chosen = _family(problem, target)
-    sizes = list(dict.fromkeys(rescaled(problem, factor) for factor in _SCALES))
-
-    def cheapest(schedules: Iterable[Schedule], problems: list[Contraction]) -> list[Schedule]:
-        def cost(schedule: Schedule) -> float:
-            return math.prod(chosen.cycles(Plan(x, schedule, target)) for x in problems)
-
-        return sorted(dict.fromkeys(schedules), key=cost)
-
-    if len(sizes) == 1:
-        return cheapest(chosen.candidates(problem, target), sizes)
-    # One kernel serves every dynamic size. It is among the best at one, and good at them all.
-    each = [cheapest(chosen.candidates(x, target), [x]) for x in sizes]
-    fewest_splits = min(schedule.splits for schedule in each[-1])
-    best = (x for found in each for x in found[:_FINALISTS] if x.splits >= fewest_splits)
-    return cheapest((chosen.promote(Plan(problem, x, target)) for x in best), sizes)
+    general = _family(problem, target)
+    found = _thin(problem, target)
+    if not found or general is not direct:
+        found = [*found, *_ranked(general, problem, target)]
+    return _cheapest(found, _sizes(problem), target)
 
 
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
     varying = any(not isinstance(dim.extent, int) for dim in problem.m + problem.n)
     if varying and _family(problem, target) is wgmma:
-        best = wgmma.with_variants(problem, target)
-    else:
-        best = ranked(problem, target)[0]
-    undecided = (replace(x, copies=(), stages=0, resident=False) for x in (*best.smaller, best))
-    return _joined(list(undecided))
+        rivals = _thin(problem, target) and ranked(problem, target)[:1]
+        thin_wins = rivals and rivals[0].family not in _GENERAL
+        return undecided(rivals[0] if thin_wins else wgmma.with_variants(problem, target))
+    return undecided(ranked(problem, target)[0])
+
+
+def undecided(schedule: Schedule) -> Schedule:
+    """Without what convgemm-promote-shared decides. A thin block depends on its copies."""
+    if schedule.family not in _GENERAL:
+        return schedule
+    variants = (*schedule.smaller, schedule)
+    return _joined([replace(x, copies=(), stages=0, resident=False) for x in variants])
+
+
+@lru_cache(maxsize=1)
+def _thin(problem: Contraction, target: Target) -> list[Schedule]:
+    return list(thin.candidates(problem, target)) if thin.suits(problem, target) else []
+
+
+def _ranked(family: Family, problem: Contraction, target: Target) -> list[Schedule]:
+    sizes = _sizes(problem)
+    if len(sizes) == 1:
+        return list(family.candidates(problem, target))
+    # One kernel serves every dynamic size. It is among the best at one, and good at them all.
+    each = [_cheapest(family.candidates(x, target), [x], target) for x in sizes]
+    fewest_splits = min(schedule.splits for schedule in each[-1])
+    best = (x for found in each for x in found[:_FINALISTS] if x.splits >= fewest_splits)
+    return [family.promote(Plan(problem, x, target)) for x in best]
+
+
+def _cheapest(
+    schedules: Iterable[Schedule], problems: list[Contraction], target: Target
+) -> list[Schedule]:
+    def cost(schedule: Schedule) -> float:
+        cycles = FAMILIES[schedule.family].cycles
+        return math.prod(cycles(Plan(x, schedule, target)) for x in problems)
+
+    return sorted(dict.fromkeys(schedules), key=cost)
+
+
+def _sizes(problem: Contraction) -> list[Contraction]:
+    return list(dict.fromkeys(rescaled(problem, factor) for factor in _SCALES))
 
 
 def _family(problem: Contraction, target: Target) -> Family:
-    return next(family for family in FAMILIES.values() if family.suits(problem, target))
+    return next(family for family in _GENERAL.values() if family.suits(problem, target))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.builder import Builder, Flag, Index, Value, join, natural
+from ..kernels.builder import Builder, Flag, Index, Value, join, natural
 
 _LETTERS = {"i1": "b", "i32": "r", "i64": "l", "f32": "f"}
 

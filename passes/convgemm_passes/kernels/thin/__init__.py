@@ -1,0 +1,1 @@
+"""Kernels for thin layers: a workgroup holds a slice of the filter, and pixels stream past."""

@@ -1,0 +1,70 @@
+"""Where a workgroup stands: its slice of the filter, its tiles, and the points in them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ...model.contraction import SPLIT
+from ...model.families.thin.geometry import Geometry
+from ...model.schedule import Plan
+from ...model.size import product
+from ..builder import Index, less
+from ..kernel import Kernel
+from ..walk import Point, digits
+
+# A value for each of the contraction's dimensions.
+Place = list[Index]
+
+
+class Frame:
+    """Neighbouring workgroups hold neighbouring slices, and so read the same lines of pixels."""
+
+    def __init__(self, plan: Plan, parameters: int) -> None:
+        self.plan, self.geometry = plan, Geometry.of(plan)
+        self.block, self.roles = self.geometry.block, self.geometry.roles
+        self.shares, slices = plan.schedule.shares * plan.schedule.splits, self.geometry.slices
+        self.kernel = Kernel(plan.target, parameters, self.geometry.threads, slices * self.shares)
+        self.share, number = divmod(self.kernel.workgroup, slices)
+        self.slice = self._origin(self.roles.sliced, number, [0] * len(self.roles.dims))
+        counts = (self.roles.tiles_along(i, self.geometry.box[i]) for i in self.roles.pixels)
+        self.tiles = self.kernel.size(product(counts))
+
+    @property
+    def has_one_tile(self) -> bool:
+        return isinstance(self.tiles, int) and self.tiles == self.shares
+
+    @contextmanager
+    def each_tile(self, *state: list[Index]) -> Iterator[Index]:
+        if self.has_one_tile:
+            yield self.share
+        else:
+            with self.kernel.loop(self.share, self.tiles, self.shares, *state) as number:
+                yield number
+
+    def tile(self, number: Index) -> Place:
+        return self._origin(self.roles.pixels, number, self.slice)
+
+    def moved(self, origin: Place, local: Sequence[Index]) -> Place:
+        return [x + y * gap for x, y, gap in zip(origin, local, self.roles.spacing, strict=True)]
+
+    def points(self, place: Place, dims: Sequence[int]) -> list[Point]:
+        """One for each dimension, so that a tensor heeds only the bounds of those it uses."""
+        at = {dim.name: x for dim, x in zip(self.roles.dims, place, strict=True)}
+        return [
+            Point({dim.name: at[dim.name]}, less(at[dim.name], self.kernel.size(dim.extent, at)))
+            for dim in (self.roles.dims[i] for i in dims)
+        ]
+
+    def result_points(self, place: Place) -> list[Point]:
+        dims = self.roles.order(self.plan.problem.out)
+        return [Point({SPLIT: self.share}), *self.points(place, dims)]
+
+    def barrier(self) -> None:
+        self.kernel.effect("gpu.barrier memfence [#gpu.address_space<workgroup>]")
+
+    def _origin(self, dims: Sequence[int], number: Index, others: Place) -> Place:
+        roles, box, place = self.roles, self.geometry.box, list(others)
+        counts = [self.kernel.size(roles.tiles_along(i, box[i])) for i in dims]
+        for i, digit in zip(dims, digits(number, counts), strict=False):
+            tile, offset = divmod(digit, roles.offsets(i))
+            place[i] = tile * (box[i] * roles.spacing[i]) + offset
+        return place

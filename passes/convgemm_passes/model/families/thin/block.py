@@ -1,0 +1,180 @@
+"""The products of one worker, unrolled: which elements meet, and what stays in registers.
+
+In the family `window` a worker is a thread. In `packed` it is one row of a warp's matrix
+instructions, and its products are the non-zero entries of a sparse matrix.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...contraction import Access, Axis
+from ...size import Lookup
+from ...target import Target
+from ...types import BYTES
+from .footprint import CHUNK, Footprint, Runs, looked_up, points
+from .roles import Roles
+
+WINDOW, PACKED = "window", "packed"
+# How a factor reaches the registers: straight from memory, or through a shared tile.
+DIRECT, SHARED = "direct", "shared"
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One or two runs of the image, against one run of outputs. Each pair has a table."""
+
+    pair: int  # Runs in a row of the image are paired, and loaded together.
+    images: tuple[int, ...]
+    outputs: int
+    tables: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Triples list the image, the other factor and the result."""
+
+    roles: Roles
+    target: Target
+    family: str
+    sides: tuple[int, ...]
+    copies: tuple[str, ...]
+    pitch: int
+
+    @cached_property
+    def footprints(self) -> tuple[Footprint, Footprint, Footprint]:
+        roles, sides = self.roles, self.sides
+        own = [i for i, dim in enumerate(roles.dims) if dim.extent == sides[i] or i in roles.phases]
+        own = [i for i in own if roles.spacing[i] == 1]
+        tile = own + [
+            i for i in roles.terms if roles.extents[i] % sides[i] == 0 and i not in roles.sliced
+        ]
+        image, other = (tile if copy == SHARED else own for copy in self.copies)
+        dims = roles.order(roles.problem.out)
+        if self.family == PACKED and not roles.sums_pixels:
+            dims = roles.pixels + roles.columns
+        staging = Access(self.staged_type, tuple(Axis.along(roles.dims[i]) for i in dims))
+        return (
+            Footprint(roles, roles.image, sides, image, self.pitch),
+            Footprint(roles, roles.other, sides, other),
+            Footprint(roles, staging, sides, own, spaced=False),
+        )
+
+    @property
+    def staged_type(self) -> str:
+        """The type in which sums pass through shared memory on their way to the epilogue."""
+        roles, rounding = self.roles, self.roles.problem.epilogue.rounding
+        alone = not roles.sums_pixels and all(
+            self.sides[i] >= roles.extents[i] for i in roles.terms
+        )
+        early = rounding and alone and self.family == PACKED
+        return rounding.dtype if rounding and early else roles.problem.accumulator
+
+    def tile_type(self, side: int) -> str:
+        """Where threads carry a factor to shared memory, they convert it on the way."""
+        dtype = self.footprints[side].access.dtype
+        return dtype if self.target.is_ampere_or_later else self.roles.problem.accumulator
+
+    @cached_property
+    def result_run(self) -> int:
+        """How many of a thread's sums are neighbours in the result, and leave together."""
+        last = self.roles.order(self.roles.problem.out)[-1]
+        limit = math.gcd(self.sides[last], self.target.vector_limit, CHUNK)
+        together = self.roles.spacing[last] == 1 and last not in self.roles.phases
+        return self.roles.problem.out.vector(self.roles.dims[last], limit) if together else 1
+
+    @cached_property
+    def runs(self) -> tuple[Runs, ...]:
+        lengths = [CHUNK, CHUNK, 1] if self.roles.sums_pixels else [CHUNK, 1, CHUNK]
+        if self.family == WINDOW:
+            lengths = [self._load_length(0), self._load_length(1), self.result_run]
+        return tuple(x.runs(n) for x, n in zip(self.footprints, lengths, strict=True))
+
+    @cached_property
+    def products(self) -> list[tuple[Any, Any]]:
+        """For each tensor, the run and the slot that each product uses."""
+        local, real = points(self.sides), np.ones(self.sides, bool)
+        for i, dim in enumerate(self.roles.dims):
+            if isinstance(dim.extent, Lookup):
+                real &= local[i] < looked_up(self.roles, dim.extent, local)
+        return [
+            (np.broadcast_to(x.run, self.sides)[real], np.broadcast_to(x.slot, self.sides)[real])
+            for x in self.runs
+        ]
+
+    @property
+    def streamed(self) -> int:
+        """Which of the three tensors is the outputs."""
+        return 1 if self.roles.sums_pixels else 2
+
+    @property
+    def held(self) -> int:
+        """Which of the three tensors is the filter."""
+        return 3 - self.streamed
+
+    @cached_property
+    def lives(self) -> tuple[Any, Any]:
+        """The first and the last run of the image that each run of the outputs meets."""
+        count, images = len(self.runs[self.streamed].starts), self.products[0][0]
+        first, last = np.full(count, images.max()), np.zeros(count, int)
+        np.minimum.at(first, self.products[self.streamed][0], images)
+        np.maximum.at(last, self.products[self.streamed][0], images)
+        return first, last
+
+    @cached_property
+    def open_runs(self) -> int:
+        """The most runs of the outputs that are in registers at once."""
+        first, last = self.lives
+        size = len(self.runs[0].starts) + 1
+        changes = np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size)
+        return max(int(changes.cumsum().max()), 1)
+
+    @cached_property
+    def matrix(self) -> tuple[list[Any], list[Instruction]]:
+        """The distinct 8x8 tables, and the instructions in the order of the image's runs.
+
+        A table gives the filter's element for each slot of the image and of the outputs, or -1.
+        """
+        (image, row), (outputs, column) = self.products[0], self.products[self.streamed]
+        width = len(self.runs[self.streamed].starts)
+        keys = image * width + outputs
+        used = np.bincount(keys) > 0
+        entries = np.full((int(used.sum()), CHUNK, CHUNK), -1, np.int32)
+        entries[(used.cumsum() - 1)[keys], row, column] = self.products[self.held][0]
+        numbers: dict[bytes, int] = {}
+        rows = self.runs[0].rows
+        leaders = (
+            np.arange(len(rows)) - (np.arange(len(rows)) - rows.searchsorted(rows)) % 2
+        ).tolist()
+        pairs: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for key, entry in zip(np.flatnonzero(used).tolist(), entries, strict=True):
+            table = numbers.setdefault(entry.tobytes(), len(numbers))
+            pairs.setdefault((leaders[key // width], key % width), []).append((key // width, table))
+        tables = [np.frombuffer(x, np.int32).reshape(CHUNK, CHUNK) for x in numbers]
+        return tables, [
+            Instruction(leader, tuple(x for x, _ in pair), outputs, tuple(t for _, t in pair))
+            for (leader, outputs), pair in sorted(pairs.items())
+        ]
+
+    @cached_property
+    def fragments(self) -> list[tuple[int, ...]]:
+        """What a warp holds: one fragment for each distinct choice of tables."""
+        return list(dict.fromkeys(x.tables for x in self.matrix[1]))
+
+    @cached_property
+    def shares_of_sums(self) -> Any:
+        """For each element of the filter, how many of a warp's sums add up to it."""
+        entries = np.stack([self.matrix[0][t] for tables in self.fragments for t in tables])
+        return np.bincount(entries[entries >= 0])
+
+    def _load_length(self, side: int) -> int:
+        footprint, limit = self.footprints[side], self.target.vector_limit
+        if self.copies[side] == DIRECT:
+            return int(footprint.vector(self.sides, limit))
+        return min(footprint.alignment, limit, 16 // BYTES[self.tile_type(side)])
+
+
+block_of = lru_cache(maxsize=512)(Block)

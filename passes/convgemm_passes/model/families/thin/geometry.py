@@ -1,0 +1,198 @@
+"""What follows from a block and its workers: threads, tiles, shared memory and registers.
+
+Counts of workers may be arrays, so that one call describes many schedules.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...schedule import Plan
+from ...shared import Padding
+from ...size import ceil_div, divides
+from ...types import BYTES
+from .block import DIRECT, PACKED, SHARED, Block, block_of
+from .footprint import CHUNK
+from .roles import roles_of
+from .tile import Tile
+
+WARP, ROWS = 32, 16  # lanes, and the workers that they multiply for at once
+MOST_REGISTERS = 248
+# Registers for loads that are under way: from memory, and from a shared tile.
+AHEAD = {DIRECT: 48, SHARED: 12}
+_SPARE_REGISTERS, _RESERVED_BYTES = 40, 1024
+
+
+class Geometry:
+    def __init__(
+        self, block: Block, workers: Sequence[Any], stages: int, padding: Sequence[Padding] = ()
+    ) -> None:
+        self.block, self.roles, self.target = block, block.roles, block.target
+        self.workers, self.stages, self._padding = workers, stages, padding
+        self.box = [side * count for side, count in zip(block.sides, workers, strict=True)]
+        self.packed = block.family == PACKED
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Geometry":
+        roles, x = roles_of(plan.problem), plan.schedule
+        block = block_of(roles, plan.target, x.family, x.tile, x.copies, x.pitch)
+        return cls(block, x.workers, x.stages, x.padding)
+
+    def count(self, dims: Sequence[int]) -> Any:
+        return math.prod(self.workers[i] for i in dims)
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The dimensions of workers, slowest first. Lanes follow the larger tensor's memory."""
+        roles = self.roles
+        if self.packed:
+            return roles.terms + roles.columns + roles.pixels
+        inner = roles.order(max(roles.outputs, roles.image, key=lambda x: x.bytes))
+        return (*(i for i in range(len(roles.dims)) if i not in inner), *inner)
+
+    @cached_property
+    def row_warps(self) -> Any:
+        return ceil_div(self.count(self.roles.pixels), ROWS)
+
+    @cached_property
+    def threads(self) -> Any:
+        if self.packed:
+            return WARP * self.row_warps * self.count(self.roles.terms + self.roles.columns)
+        return self.count(self.order)
+
+    @cached_property
+    def parts(self) -> Any:
+        """How many partial sums of the workgroup make one result."""
+        if self.packed and self.roles.sums_pixels:
+            return self.row_warps * int(self.block.shares_of_sums.max())
+        return self.count(self.roles.summed)
+
+    @cached_property
+    def stages_result(self) -> Any:
+        return self.packed | self.roles.sums_pixels | (self.parts > 1)
+
+    @cached_property
+    def slices(self) -> Any:
+        """The pieces of the filter. A workgroup holds one."""
+        return math.prod(self.roles.tiles_along(i, self.box[i]) for i in self.roles.sliced)
+
+    @cached_property
+    def typical_tiles(self) -> Any:
+        roles = self.roles
+        return math.prod(
+            ceil_div(roles.lengths[i], self.box[i]) * roles.offsets(i) for i in roles.pixels
+        )
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """Of the image, the other factor and the result, whether or not they are shared."""
+        block, result, padding = self.block, list[Tile](), list(self._padding)
+        for side, footprint in enumerate(block.footprints):
+            dtype = block.staged_type if side == 2 else block.tile_type(side)
+            lanes = self.roles.pixels if self.packed else self.order
+            is_table = self.packed and side == block.held
+            result.append(
+                Tile(footprint, dtype, self.workers, None if is_table else lanes, padding)
+            )
+            del padding[: result[-1].outer]
+        return result
+
+    def copies_of(self, side: int) -> Any:
+        """How many of a tile shared memory holds."""
+        if side == 2:
+            return self.parts * self.stages_result
+        return (self.block.copies[side] == SHARED) * (1 if side == self.block.held else self.stages)
+
+    @cached_property
+    def shared_bytes(self) -> Any:
+        return sum(tile.bytes * self.copies_of(side) for side, tile in enumerate(self.tiles)) + 16
+
+    def copy_vector(self, side: int) -> Any:
+        return self.block.footprints[side].vector(self.box, self.target.vector_limit)
+
+    def is_asynchronous(self, side: int) -> Any:
+        """Whether cp.async can fill a tile. It moves four bytes or more."""
+        width = self.copy_vector(side) * BYTES[self.block.footprints[side].access.dtype]
+        return self.target.is_ampere_or_later & (width >= 4)
+
+    def copy_passes(self, side: int) -> Any:
+        """About how many vectors of a tile each thread copies."""
+        *outer, last = self.tiles[side].counts
+        vectors = math.prod(outer) * ceil_div(last, self.copy_vector(side))
+        return np.ceil(1.1 * vectors / self.threads)
+
+    @cached_property
+    def drain_vector(self) -> Any:
+        roles = self.roles
+        last = roles.order(roles.problem.out)[-1]
+        plain = roles.spacing[last] == 1 and last not in roles.phases
+        limit = min(CHUNK, self.target.vector_limit) if plain else 1
+        return np.gcd(roles.problem.out.vector(roles.dims[last], limit), self.box[last])
+
+    @cached_property
+    def drain_passes(self) -> Any:
+        results = math.prod(self.box[i] for i in self.roles.order(self.roles.problem.out))
+        return np.ceil(1.1 * results / self.drain_vector / self.threads)
+
+    @property
+    def inserts_zeros(self) -> bool:
+        """Whether the matrix instructions multiply real elements by zeros that the sum lacks."""
+        roles = self.roles
+        steps = ((self.box[i] * roles.spacing[i], roles.dims[i].extent) for i in roles.summed)
+        if not all(divides(*step) for step in steps):
+            return True
+        if roles.sums_pixels:
+            return bool(self.count(roles.pixels) % ROWS)
+        return any((table < 0).any() for table in self.block.matrix[0])
+
+    @property
+    def reads_gaps(self) -> bool:
+        """Whether a run may take in parts of the image's tile that no copy writes."""
+        footprint = self.block.footprints[0]
+        return bool(footprint.alignment < CHUNK or self.tiles[0].counts[-1] % CHUNK)
+
+    def run_registers(self, side: int) -> int:
+        """What one load of a factor takes, before it is converted."""
+        block = self.block
+        dtype = block.tile_type(side) if block.copies[side] == SHARED else self.roles.image.dtype
+        return int(ceil_div(block.runs[side].length * BYTES[dtype], 4))
+
+    @cached_property
+    def registers(self) -> Any:
+        """An upper estimate, for each thread."""
+        block, sums_pixels = self.block, self.roles.sums_pixels
+        streams = [side for side in (0, 1) if side != block.held]
+        if self.packed:
+            held = sum(4 if sums_pixels else len(tables) for tables in block.fragments)
+            total = held + (block.open_runs + 1) * (2 if sums_pixels else 4) + AHEAD[SHARED]
+        else:
+            held = math.prod(block.sides[i] for i in self.roles.terms + self.roles.columns)
+            loads = sum(len(block.runs[x].starts) * self.run_registers(x) for x in streams)
+            total = held + block.open_runs * block.runs[block.streamed].length
+            total += min(loads, AHEAD[block.copies[0]]) + block.runs[0].length
+        for side in streams:
+            if block.copies[side] == SHARED:
+                words = ceil_div(self.copy_vector(side) * BYTES[self.roles.image.dtype], 4)
+                carried = np.logical_not(self.is_asynchronous(side))
+                total = total + carried * words * self.copy_passes(side)
+        return ceil_div(total + _SPARE_REGISTERS + 4 * len(self.roles.problem.extras), 8) * 8
+
+    @cached_property
+    def occupancy(self) -> Any:
+        """How many workgroups a compute unit runs at once. Each quarter has its own registers."""
+        warps = 4 * np.minimum(16384 // (WARP * self.registers), 16)
+        room = max(self.target.shared_bytes + _RESERVED_BYTES, 65536)
+        by_memory = room // (self.shared_bytes + _RESERVED_BYTES)
+        return np.minimum(np.minimum(warps // ceil_div(self.threads, WARP), by_memory), 16)
+
+    @cached_property
+    def fits(self) -> Any:
+        return (
+            (self.threads <= self.target.threads)
+            & (self.shared_bytes <= self.target.shared_bytes)
+            & (self.registers <= MOST_REGISTERS)
+            & (self.occupancy > 0)
+        )

@@ -1,0 +1,167 @@
+"""Lists the thin schedules that are worth trying: each block, with its best workers."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...contraction import Contraction
+from ...schedule import Schedule, longest_sum
+from ...size import ceil_div
+from ...target import Target
+from ...types import BYTES
+from .block import DIRECT, PACKED, SHARED, WINDOW, Block, block_of
+from .cost import estimate
+from .footprint import CHUNK
+from .geometry import MOST_REGISTERS, ROWS, Geometry
+from .legality import MOST_PASSES, MOST_PRODUCTS, can_pack, pitches
+from .roles import Roles, roles_of
+
+_MOST_THREADS = 512
+_MOST_HELD = 150  # registers
+_KEPT = 6  # of the ways to cut the filter
+_SIDES = (1, 2, 4, 8, 16)
+
+
+def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
+    roles = roles_of(problem)
+    assert roles is not None
+    for block in _blocks(roles, target):
+        yield from _with_workers(block)
+
+
+def _blocks(roles: Roles, target: Target) -> Iterator[Block]:
+    families = [PACKED] * can_pack(roles, target)
+    if not families or math.prod(roles.extents[i] for i in roles.terms) <= 32:
+        families.append(WINDOW)
+    for family in families:
+        copies = [(SHARED, SHARED)]
+        if family == WINDOW:
+            copies += [(DIRECT, DIRECT)] + [(DIRECT, SHARED)] * (not roles.sums_pixels)
+        widths = pitches(roles) if family == PACKED else [0]
+        for held, pixels in itertools.product(_cuts(roles, family), _pixel_blocks(roles, family)):
+            sides = tuple({**held, **pixels}[i] for i in range(len(roles.dims)))
+            if math.prod(sides) <= MOST_PRODUCTS[family]:
+                for copy, pitch in itertools.product(copies, widths):
+                    yield block_of(roles, target, family, sides, copy, pitch)
+
+
+def _cuts(roles: Roles, family: str) -> list[dict[int, int]]:
+    """A worker's piece of the filter. Cutting the terms costs a sum across workers."""
+    packed, held = family == PACKED, roles.terms + roles.columns
+
+    def sides(i: int) -> set[int]:
+        extent = roles.extents[i]
+        if i in roles.phases:
+            return {extent}
+        if i in roles.columns:
+            wanted = (1, 2, 4, 8, 16, 32, 64) if packed else (1, 2, 4, 8)
+            return {min(side, extent) for side in wanted}
+        if packed:
+            counts = (1, 2, 4, 8, 16)
+            unit = CHUNK if i == roles.order(roles.image)[-1] else 1
+            return {min(ceil_div(extent, n * unit) * unit, extent) for n in counts}
+        return {side for side in range(1, min(extent, _MOST_HELD) + 1) if extent % side == 0}
+
+    scored = []
+    for choice in itertools.product(*(sorted(sides(i)) for i in held)):
+        cut = dict(zip(held, choice, strict=True))
+        groups = math.prod(cut[i] for i in roles.columns if roles.image.uses((roles.dims[i],)))
+        terms = math.prod(cut[i] for i in roles.terms)
+        columns = math.prod(cut[i] for i in roles.columns)
+        parts = math.prod(ceil_div(roles.extents[i], cut[i]) for i in roles.terms)
+        if packed:
+            every = math.prod(roles.extents[i] for i in roles.columns)
+            filled = columns >= min(CHUNK, every) and (groups == 1 or columns < 4 * CHUNK)
+            line = math.prod(cut[i] for i in held if roles.image.pitch(roles.dims[i]) < 32)
+            registers = terms * groups / min(line, CHUNK) * ceil_div(columns, CHUNK)
+            registers *= 1 + roles.sums_pixels
+            if filled and registers <= _MOST_HELD and parts <= 16:
+                scored.append((parts * (1 + registers / 64) * (1 + CHUNK / columns), cut))
+        elif terms * columns <= _MOST_HELD and parts <= _MOST_THREADS:
+            last = roles.order(roles.image)[-1]
+            line = cut.get(last, 4) * BYTES[roles.image.dtype]
+            loads = (1 + 2 / min(line, 16)) * (1 + 2 * groups / columns)
+            scored.append(
+                (loads * (1 + 4 * (parts > 1) / terms) * (1 + terms * columns / 200), cut)
+            )
+    return [cut for _, cut in sorted(scored, key=lambda entry: entry[0])[:_KEPT]]
+
+
+def _pixel_blocks(roles: Roles, family: str) -> Iterator[dict[int, int]]:
+    """Blocks extend along the two innermost axes, as far as divides them evenly."""
+    choices = [{1}] * len(roles.pixels[:-2])
+    for i in roles.pixels[-2:]:
+        windowed = any(len(x.terms) > 1 and x.uses((roles.dims[i],)) for x in roles.image.axes)
+        length, last = roles.lengths[i], i == roles.pixels[-1]
+        sides = _SIDES if windowed or last else (1,)
+        if family == PACKED and last and len(choices) and len(choices[-1]) > 1:
+            sides = _SIDES[:3]
+        choices.append({ceil_div(length, ceil_div(length, side)) for side in sides})
+    for choice in itertools.product(*map(sorted, choices)):
+        yield dict(zip(roles.pixels, choice, strict=True))
+
+
+def _with_workers(block: Block) -> Iterator[Schedule]:
+    roles, target = block.roles, block.target
+    if Geometry(block, [1] * len(roles.dims), 1).registers > 4 * MOST_REGISTERS:
+        return
+    workers = _workers(block)
+    for stages in (1, 2) if block.copies[0] == SHARED else (1,):
+        geometry = Geometry(block, workers, stages)
+        passes = [geometry.copy_passes(x) for x in (0, 1) if block.copies[x] == SHARED]
+        fits = geometry.fits & (sum(passes, geometry.drain_passes) <= MOST_PASSES)
+        if not fits.any():
+            return
+        workers = [count[fits] for count in workers]
+        geometry = Geometry(block, workers, stages)
+        shares = _shares(geometry)
+        times = estimate(geometry, shares)
+        times[geometry.slices * shares > target.workgroups] = math.inf
+        choice, best = np.unravel_index(times.argmin(), times.shape)
+        if times[choice, best] < math.inf:
+            count = {"splits" if roles.sums_pixels else "shares": int(shares[choice, best])}
+            yield Schedule(
+                block.family,
+                block.sides,
+                (),
+                tuple(int(x[best]) for x in workers),
+                copies=block.copies,
+                stages=stages,
+                pitch=block.pitch,
+                **count,  # type: ignore[arg-type]
+            )
+
+
+def _workers(block: Block) -> list[Any]:
+    """Every way to fill a workgroup, as an array for each dimension."""
+    roles, rows = block.roles, np.ones((1, 0), int)
+    most = min(_MOST_THREADS, block.target.threads)
+    most = most // 32 * ROWS if block.family == PACKED else most
+    for i, (length, side) in enumerate(zip(roles.lengths, block.sides, strict=True)):
+        count = ceil_div(length, side)
+        ladder = [1 << n for n in range(10)] + [3, 6, 12]
+        counts = {ceil_div(count, ceil_div(count, n)) for n in ladder}
+        counts |= {n for n in ladder[:10] if n < count}
+        options = np.array([count] if i not in roles.sliced + roles.pixels else sorted(counts))
+        rows = np.column_stack([rows.repeat(len(options), 0), np.tile(options, len(rows))])
+        rows = rows[rows.prod(1) <= most]
+    # Few lanes may idle, unless there is no work for more.
+    unit, dims = (ROWS, roles.pixels) if block.family == PACKED else (32, range(len(roles.dims)))
+    used = rows[:, list(dims)].prod(1)
+    filled = used / (ceil_div(used, unit) * unit)
+    return list(rows[filled >= 0.74 * filled.max(initial=0)].T)
+
+
+def _shares(geometry: Geometry) -> Any:
+    """Counts of workgroups for each slice of the filter, from half a wave of them to several."""
+    roles, units, tiles = geometry.roles, geometry.target.chip.units, geometry.typical_tiles
+    slots = units * geometry.occupancy
+    wanted = [units, slots, 2 * slots, 0 * slots if roles.sums_pixels else 6 * slots]
+    shares = np.stack([np.clip(count // geometry.slices, 1, tiles) for count in wanted])
+    # No sum grows too long for a matrix unit, nor any loop for software Vulkan.
+    terms = math.prod(geometry.block.sides[i] for i in roles.pixels) * ROWS * tiles
+    fewest = ceil_div(terms if roles.sums_pixels else tiles, longest_sum(units))
+    return np.maximum(shares, np.minimum(fewest, tiles))
