@@ -6,6 +6,7 @@ The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target s
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import iree.compiler
 import ml_dtypes
@@ -25,6 +26,8 @@ def target_flags(target=TARGET):
         return ["--iree-hal-target-device=cuda", f"--iree-cuda-target={target}"]
     if target.startswith("gfx"):
         return ["--iree-hal-target-device=hip", f"--iree-rocm-target={target}"]
+    if (written_out := Path(__file__).parent / "targets" / f"{target}.txt").exists():
+        return [f"--iree-hal-target-device={' '.join(written_out.read_text().split())}"]
     return ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target}"]
 
 

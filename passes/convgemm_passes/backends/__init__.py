@@ -1,15 +1,23 @@
-"""Each back end supplies the main loop with its ways to copy, to multiply and to synchronise."""
+"""Each back end supplies the loops with its ways to copy, to multiply and to synchronise."""
 
 from collections.abc import Callable
 
 from ..kernels import direct
 from ..kernels.kernel import Kernel
+from ..model.families.matrix.geometry import matrix
+from ..model.matrix import COOPERATIVE, MMA_SYNC
 from ..model.schedule import Plan
-from . import ampere, hopper, portable
+from . import amd, cooperative, hopper, portable
+from .ampere import dense, thin
+
+
+def _matrix(plan: Plan, parameters: int) -> Kernel:
+    back_end = {MMA_SYNC: dense, COOPERATIVE: cooperative}.get(matrix(plan).kind, amd)
+    return back_end.emit(plan, parameters)  # type: ignore[no-any-return]
 
 
 def _window(plan: Plan, parameters: int) -> Kernel:
-    emit = ampere.emit if plan.target.is_ampere_or_later else portable.emit_window
+    emit = thin.emit if plan.target.is_ampere_or_later else portable.emit_window
     return emit(plan, parameters)
 
 
@@ -17,7 +25,8 @@ def _window(plan: Plan, parameters: int) -> Kernel:
 EMITTERS: dict[str, Callable[[Plan, int], Kernel]] = {
     "direct": direct.emit,
     "fma": portable.emit,
-    "packed": ampere.emit,
-    "window": _window,
+    "matrix": _matrix,
+    "packed": thin.emit,
     "wgmma": hopper.emit,
+    "window": _window,
 }

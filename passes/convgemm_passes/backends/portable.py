@@ -1,19 +1,21 @@
 """Vector loads, multiply-adds and workgroup barriers: what SPIR-V, NVVM and ROCDL all have."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..kernels import main_loop, vectors
 from ..kernels.builder import Index, Value
 from ..kernels.epilogue import Epilogue
 from ..kernels.gather import Step, load_chunks
 from ..kernels.kernel import Kernel, grid
-from ..kernels.main_loop import Role, Sync, Tile
+from ..kernels.main_loop import Barriers, Role, Sync, Tile
+from ..kernels.shared import SharedArray
 from ..kernels.tensor import Tensor
 from ..kernels.thin import loop
 from ..kernels.thin.factors import Factor
 from ..kernels.thin.frame import Frame
 from ..kernels.thin.window import Window
+from ..kernels.walk import Walk
 from ..model.families import fma
 from ..model.families.fma import ELEMENT_BYTES, VECTOR
 from ..model.schedule import Plan
@@ -21,9 +23,11 @@ from ..model.schedule import Plan
 
 def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, fma.threads(plan), grid(plan.tiles, plan.target))
-    rings = _Ring(kernel, plan, 0), _Ring(kernel, plan, 1)
-    copies = [_Copy(kernel, plan, side, ring) for side, ring in enumerate(rings)]
-    role = Role(_Barriers(kernel, plan), copies, _MicroTile(kernel, plan, rings))
+    sources = [(_Direct if fma.is_direct(plan, x) else _Ring)(kernel, plan, x) for x in (0, 1)]
+    copies = [source for source in sources if isinstance(source, _Ring)]
+    role = Role(
+        Barriers(kernel, plan) if copies else Sync(), copies, _MicroTile(kernel, plan, sources)
+    )
     main_loop.run(kernel, plan, role)
     return kernel
 
@@ -36,35 +40,17 @@ def emit_window(plan: Plan, parameters: int) -> Kernel:
 
 
 class _Ring:
-    """An operand's stages, as an array of vectors along K."""
+    """An operand's stages, in vectors along K.
+
+    It loads into registers, and converts and stores once the products in between are done.
+    """
 
     def __init__(self, kernel: Kernel, plan: Plan, side: int) -> None:
-        self._kernel, self._tile = kernel, fma.shared_tile(plan, side)
-        self._element = vectors.vector_type(plan.problem.accumulator, VECTOR)
-        shape = f"{plan.schedule.stages}x{self._tile.bytes // 16}x{self._element}"
-        self._memref = kernel.allocate_shared(shape)
-
-    def read(self, stage: Index, row: Index, k: Index) -> Value:
-        return self._kernel.impure(f"memref.load {self._at(stage, row, k)}", self._element)
-
-    def write(self, stage: Index, row: Index, k: Index, value: Value) -> None:
-        self._kernel.effect(f"memref.store {value}, {self._at(stage, row, k)}")
-
-    def _at(self, stage: Index, row: Index, k: Index) -> str:
-        place = self._tile.offset(row, 0) // 16 + k * ELEMENT_BYTES // 16
-        stage, place = (self._kernel.cast("index_cast", x, "index") for x in (stage, place))
-        return f"{self._memref}[{stage}, {place}] : {self._memref.type}"
-
-
-class _Copy:
-    """Loads into registers; converts and stores once the products in between are done."""
-
-    def __init__(self, kernel: Kernel, plan: Plan, side: int, ring: _Ring) -> None:
-        self._kernel, self._side, self._ring = kernel, side, ring
-        self._gather = fma.gather(plan, side)
-        self._tensor = Tensor(
-            kernel, plan.problem.factors[side], self._gather.dim, self._gather.vector
-        )
+        self._kernel, self._side, self._tile = kernel, side, fma.shared_tile(plan, side)
+        self._gather = copy = fma.gather(plan, side)
+        self._tensor = Tensor(kernel, plan.problem.factors[side], copy.dim, copy.vector)
+        elements = plan.schedule.stages * self._tile.bytes // ELEMENT_BYTES
+        self._array = SharedArray(kernel, plan.problem.accumulator, elements, VECTOR)
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         loaded = load_chunks(self._tensor, self._gather, self._kernel.thread, self._side, step)
@@ -73,21 +59,44 @@ class _Copy:
             for chunk, value in loaded:
                 with self._kernel.when(chunk.present):
                     wide = vectors.widen(value, self._tensor.access.dtype)
-                    self._ring.write(stage, chunk.line, chunk.position, wide)
+                    self._array.write(self._at(stage, chunk.line, chunk.position), wide)
 
         return complete
 
+    def read(self, tile: Tile, step: Index, stage: Index, row: Index, k: Index) -> Value:
+        return self._array.read(self._at(stage, row, k), VECTOR)
+
+    def _at(self, stage: Index, row: Index, k: Index) -> Index:
+        place: Index = stage * self._tile.bytes + self._tile.offset(row, k * ELEMENT_BYTES)
+        return place // ELEMENT_BYTES
+
+
+class _Direct:
+    """An operand of a pointwise layer that each thread reads for itself."""
+
+    def __init__(self, kernel: Kernel, plan: Plan, side: int) -> None:
+        self._kernel, self._side, self._k = kernel, side, plan.tilings[2]
+        self._tensor = Tensor(kernel, plan.problem.factors[side], self._k.dims[0], VECTOR)
+
+    def read(self, tile: Tile, step: Index, stage: Index, row: Index, k: Index) -> Value:
+        along = Walk(self._kernel, self._k, tile.first_step + step, tile.batch.values)
+        points = [tile.batch, tile.rows[self._side].point(row), along.point(k)]
+        return vectors.widen(self._tensor.load(points), self._tensor.access.dtype)
+
 
 class _MicroTile:
-    def __init__(self, kernel: Kernel, plan: Plan, rings: tuple[_Ring, _Ring]) -> None:
-        self._kernel, self._rings, self._depth = kernel, rings, plan.schedule.tile[2]
+    _tile: Tile
+
+    def __init__(self, kernel: Kernel, plan: Plan, sources: Sequence[_Ring | _Direct]) -> None:
+        self._kernel, self._sources, self._depth = kernel, sources, plan.schedule.tile[2]
         self._rows, self._columns = (fma.owned(plan, side, kernel.thread) for side in (0, 1))
         self._type = vectors.vector_type(plan.problem.accumulator, VECTOR)
         problem = plan.kernel_problem
         length = problem.out.vector(problem.n[-1], math.gcd(VECTOR, plan.schedule.boxes[1][-1]))
         self._epilogue = Epilogue(kernel, problem, problem.n[-1], length)
 
-    def zeros(self) -> list[Index]:
+    def start(self, tile: Tile) -> list[Index]:
+        self._tile = tile
         count = len(self._rows) * len(self._columns) // VECTOR
         return [self._kernel.constant(0, self._type)] * count
 
@@ -95,8 +104,11 @@ class _MicroTile:
         kernel, sums = self._kernel, list(sums)
         with kernel.loop(0, self._depth // VECTOR, 1, sums) as chunk:
             a, b = (
-                [vectors.elements(ring.read(stage, line, chunk * VECTOR)) for line in lines]
-                for ring, lines in zip(self._rings, (self._rows, self._columns), strict=True)
+                [
+                    vectors.elements(x.read(self._tile, step, stage, line, chunk * VECTOR))
+                    for line in lines
+                ]
+                for x, lines in zip(self._sources, (self._rows, self._columns), strict=True)
             )
             for k in range(VECTOR):
                 runs = [
@@ -121,17 +133,3 @@ class _MicroTile:
             places = [[tile.batch, column, tile.rows[0].point(row)] for column in columns]
             for points, operands in [(points, self._epilogue.fetch(points)) for points in places]:
                 self._epilogue.finish(points, next(runs), operands)
-
-
-class _Barriers(Sync):
-    """With two stages or more, one barrier a step separates every write from its reads."""
-
-    def __init__(self, kernel: Kernel, plan: Plan) -> None:
-        self._kernel, self._single = kernel, plan.schedule.stages == 1
-
-    def after_write(self, stage: Index) -> None:
-        self._kernel.effect("gpu.barrier memfence [#gpu.address_space<workgroup>]")
-
-    def after_read(self, stage: Index, happened: object) -> None:
-        if self._single:
-            self.after_write(stage)

@@ -9,6 +9,7 @@ from iree.compiler import ir
 
 from ..diagnostics import located
 from ..model.conv import BACKWARD_WEIGHT, Conv, Operand, Role
+from ..model.families.thin.legality import THIN_GROUP
 from ..model.size import divides, typical
 from ..model.types import BYTES
 from ..options import Options
@@ -50,9 +51,14 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
 
     image_axis = _channel_axis(conv, problem.image, "image", "ng" if weights else "cg")
     channels = conv.extent("ng" if weights else "cg", "image")
-    if typical(channels) < _FEWEST_CHANNELS and image not in twins:
+    # A thin kernel takes less time than a copy of its argument would.
+    thin = _is_thin(conv)
+    stays_put = typical(channels) < _FEWEST_CHANNELS or (thin and _is_argument(image))
+    if stays_put and image not in twins:
         image_axis = None
-    if weights:
+    if weights and thin and _is_argument(filter_) and filter_ not in twins:
+        filter_axis = None
+    elif weights:
         filter_axis = _channel_axis(conv, problem.filter, "filter", "kg")
     else:
         filter_axis = _filter_axis(conv, problem.filter, filter_ in constants)
@@ -80,6 +86,18 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     )
 
 
+def _is_thin(conv: Conv) -> bool:
+    """Whether a kernel for thin layers is likely. It reads its tensors in any order."""
+    channels = conv.batch if conv.direction == BACKWARD_WEIGHT else conv.channels
+    fewest = min(typical(channels), typical(conv.filters))
+    return fewest < _FEWEST_CHANNELS or (conv.groups != 1 and fewest <= THIN_GROUP)
+
+
+def _is_argument(tensor: ir.Value) -> bool:
+    producer = edit.producer(tensor)
+    return producer is None or producer.name == "hal.tensor.import"
+
+
 def _channel_axis(conv: Conv, operand: Operand, role: Role, letters: str) -> int | None:
     """The axis to move last: that of the first of `letters` that varies, unless it is last."""
     varying = conv.letters(operand.layout, role)
@@ -97,10 +115,7 @@ def _filter_axis(conv: Conv, operand: Operand, is_constant: bool) -> int | None:
         usable = "g"
     aligned = "".join(x for x in usable if divides(vector, conv.extent(x, "filter")))
     fine = conv.letters(operand.layout, "filter").endswith(tuple(aligned))
-    # A thin kernel reads its filter once, in whatever order.
-    few = min(typical(conv.channels), typical(conv.filters))
-    small = few < _FEWEST_CHANNELS or (conv.groups != 1 and few <= 32)
-    if not is_constant and (fine or small or not aligned):
+    if not is_constant and (fine or _is_thin(conv) or not aligned):
         return None
     return _channel_axis(conv, operand, "filter", aligned + usable)
 

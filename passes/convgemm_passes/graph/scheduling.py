@@ -28,8 +28,8 @@ class _Extents:
 def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         problem = ConvOp.read(op).problem
-        has_wgmma = target.chip.wgmma and problem.image.dtype in ("f16", "bf16")
-        gemm = choose_gemm(problem, transposes_on_load=has_wgmma)
+        matrix = target.matrix_for((problem.image.dtype, problem.filter.dtype))
+        gemm = choose_gemm(problem, matrix is not None and matrix.transposes_on_load)
         set_attribute(op, "gemm", gemm)
         view = contract(problem, gemm)
         set_attribute(
@@ -71,7 +71,7 @@ def each_convolution(module: ir.Operation, action: Callable[[ir.Operation, Targe
 def read_plan(op: ir.Operation, target: Target, needs: str) -> Plan:
     """The plan as the IR has it, once that is known to be legal and decided as far as `needs`."""
     schedule = attribute(op, "schedule", Schedule, "convgemm-tile")
-    if schedule.family in ("fma", "wgmma") and not getattr(schedule, needs):
+    if schedule.family in families.TILED and not getattr(schedule, needs):
         source = "convgemm-promote-shared" if not schedule.copies else "convgemm-pad-shared"
         raise CompileError(op.location, f"this schedule has no {needs}: run {source} first")
     plan = Plan(_contraction(op), schedule, target)

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from iree.compiler import ir
 
-from ..model.target import Target
+from ..model.target import Target, usable_shared_bytes
 from ..options import Options
+from .matrices import read_matrices
 
 # What IREE writes for an architecture that is missing from its tables.
 _UNDESCRIBED_CUDA = '#hal.executable.target<"cuda", "cuda-nvptx-fb">'
 
-_HOPPER = """#hal.executable.target<"cuda", "cuda-nvptx-fb", {
-  iree_codegen.target_info = #iree_gpu.target<arch = "sm_90a", features = %s, wgp = <
+_DESCRIPTION = """#hal.executable.target<"cuda", "cuda-nvptx-fb", {
+  iree_codegen.target_info = #iree_gpu.target<arch = "%s", features = %s, wgp = <
     compute = fp64|fp32|fp16|int64|int32|int16|int8, storage = b64|b32|b16|b8,
     subgroup = shuffle|arithmetic, dot = dp4xi8toi32,
     mma = [<NV_MMA_SYNC_F32_16x8x16_F16>, <NV_MMA_SYNC_F16_16x8x16_F16>,
@@ -21,24 +23,26 @@ _HOPPER = """#hal.executable.target<"cuda", "cuda-nvptx-fb", {
     max_thread_count_per_workgroup = 1024, max_workgroup_memory_bytes = 232448,
     max_workgroup_counts = [2147483647, 65535, 65535]>>}>"""
 
-# The first PTX version in which a kernel can build a tensor map, with strides in bytes.
-_HOPPER_PTX = 86
+# The architecture that each of these is compiled for.
+_MISSING = {"sm_90": "sm_90a", "sm_90a": "sm_90a", "sm_100": "sm_100", "sm_100a": "sm_100a"}
+# The first PTX version that knows sm_100, and in which a kernel can build a tensor map.
+_LEAST_PTX = 86
 
 
 def describe_targets(module: ir.Operation, options: Options) -> None:
-    """Fills in sm_90, without which IREE compiles nothing for it."""
-    if options.cuda_target not in ("sm_90", "sm_90a"):
+    """Fills in sm_90 and sm_100, without which IREE compiles nothing for them."""
+    if options.cuda_target not in _MISSING:
         return
     features = re.sub(
         r"(?<=\+ptx)\d+",
-        lambda version: str(max(int(version[0]), _HOPPER_PTX)),
-        options.cuda_features or f"+ptx{_HOPPER_PTX}",
+        lambda version: str(max(int(version[0]), _LEAST_PTX)),
+        options.cuda_features or f"+ptx{_LEAST_PTX}",
     )
-    hopper = _HOPPER % ir.StringAttr.get(features)
+    described = _DESCRIPTION % (_MISSING[options.cuda_target], ir.StringAttr.get(features))
     for op, name in _device_attributes(module):
         text = str(op.attributes[name])  # HAL attributes have no Python accessors.
         if _UNDESCRIBED_CUDA in text:
-            op.attributes[name] = ir.Attribute.parse(text.replace(_UNDESCRIBED_CUDA, hopper))
+            op.attributes[name] = ir.Attribute.parse(text.replace(_UNDESCRIBED_CUDA, described))
 
 
 def _device_attributes(module: ir.Operation) -> Iterator[tuple[ir.Operation, str]]:
@@ -65,7 +69,7 @@ def read_target(module: ir.Operation) -> Target:
         raise NoTarget(
             f"it is compiled for {min(others)}, and convgemm is for CUDA, HIP and Vulkan"
         )
-    found = re.findall(r"#iree_gpu\.target<.*?max_workgroup_counts = \[.*?\]", text)
+    found = [x for x in text.split("#hal.executable.target<") if "#iree_gpu.target<" in x]
     if len(found) < len(backends):
         raise NoTarget("IREE has no description of its GPU")
     targets = {_described(backend, x) for backend, x in zip(backends, found, strict=False)}
@@ -79,10 +83,12 @@ def _described(backend: str, description: str) -> Target:
         found = re.search(rf'\b{name} = +["\[]?([\w|-]+)', description)
         return found[1] if found else ""
 
-    return Target(
+    target = Target(
         arch=field("arch"),
         backend=backend,
-        shared_bytes=int(field("max_workgroup_memory_bytes")),
+        shared_bytes=usable_shared_bytes(
+            field("arch"), backend, int(field("max_workgroup_memory_bytes"))
+        ),
         threads=min(
             int(field("max_thread_count_per_workgroup")), int(field("max_workgroup_sizes"))
         ),
@@ -90,3 +96,4 @@ def _described(backend: str, description: str) -> Target:
         subgroup=int(field("subgroup_size_choices")),
         storage_bits=tuple(map(int, re.findall(r"\d+", field("storage")))),
     )
+    return replace(target, matrices=read_matrices(target, description))

@@ -103,6 +103,9 @@ class Value:
 
     __rxor__ = __xor__
 
+    def __or__(self, other: "Index") -> "Value":
+        return self._binary("ori", other)
+
     def __and__(self, other: "Index") -> "Value":
         return self._binary("andi", other)
 
@@ -142,6 +145,11 @@ def split_constant(x: Index) -> tuple[Index, int]:
     """What varies of a sum, and what does not."""
     varying, constant = _parts(x)
     return varying or 0, constant
+
+
+def shifted(x: Value, bits: int) -> Value:
+    """To the left, or if negative to the right."""
+    return x._binary("shli" if bits > 0 else "shrui", abs(bits)) if bits else x
 
 
 def bit(word: int, position: Value) -> Value:

@@ -33,6 +33,7 @@ class Kernel(Builder):
         self.target, self.threads, self.workgroups = target, threads, workgroups
         self.attributes: list[str] = []
         self.scratch_bytes = 0
+        self.fixes_subgroups = False  # at the target's size, where a driver could choose another
         self._grid, self._bound = workgroups, 0
         self._writable: dict[int, bool] = {}
         self.thread = self._id("gpu.thread_id x", threads)
@@ -92,6 +93,9 @@ class Kernel(Builder):
         memref = f"memref<{shape}, #gpu.address_space<workgroup>>"
         return self.impure(f"memref.alloc() alignment = {alignment} : {memref}", memref)
 
+    def barrier(self) -> None:
+        self.effect("gpu.barrier memfence [#gpu.address_space<workgroup>]")
+
     def offset_type(self, access: Access) -> str:
         """Offsets are 32 bits wide where every byte of the tensor is certain to be in reach."""
         narrow = isinstance(access.elements, int) and access.bytes < 1 << 31
@@ -107,7 +111,8 @@ class Kernel(Builder):
         )
         translation = (
             "translation_info = #iree_codegen.translation_info<"
-            f"pipeline = #iree_codegen.no_pipeline workgroup_size = [{self.threads}, 1, 1]>"
+            f"pipeline = #iree_codegen.no_pipeline workgroup_size = [{self.threads}, 1, 1]"
+            f"{f' subgroup_size = {self.target.subgroup}' * self.fixes_subgroups}>"
         )
         return f"""#layout = {layout}
 hal.executable.source private @{PLACEHOLDER} {{

@@ -29,7 +29,8 @@ class Copy(Protocol):
 
 
 class Mma(Protocol):
-    def zeros(self) -> list[Index]: ...
+    def start(self, tile: Tile) -> list[Index]:
+        """Zeros for the sums."""
 
     def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         """Adds one stage's product. On return, the stages before it are no longer being read."""
@@ -56,6 +57,20 @@ class Sync:
     def before_read(self, stage: Index, lap: Index) -> None: ...
 
     def after_read(self, stage: Index, happened: Flag) -> None: ...
+
+
+class Barriers(Sync):
+    """With two stages or more, one barrier a step separates every write from its reads."""
+
+    def __init__(self, kernel: Kernel, plan: Plan) -> None:
+        self._kernel, self._single = kernel, plan.schedule.stages == 1
+
+    def after_write(self, stage: Index) -> None:
+        self._kernel.barrier()
+
+    def after_read(self, stage: Index, happened: Flag) -> None:
+        if self._single:
+            self._kernel.barrier()
 
 
 @dataclass(frozen=True)
@@ -96,7 +111,7 @@ def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Ind
     stages, sync, mma = plan.schedule.stages, role.sync, role.mma
     k = Walk(kernel, plan.tilings[2], tile.first_step, tile.batch.values)
     writing, reading = list(divmod(position, stages)), list(divmod(position, stages))
-    sums = mma.zeros() if mma else []
+    sums = mma.start(tile) if mma else []
 
     def advance(slot: list[Index]) -> None:
         stays = less(slot[1] + 1, stages)

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from ..model.contraction import Access, Axis, Dim
-from ..model.types import stored
+from ..model.types import BYTES, stored
 from . import vectors
 from .builder import Flag, Index, Value, all_of, less, select
 from .kernel import Kernel
@@ -19,14 +19,24 @@ class Tensor:
     """One binding, accessed in runs of `length` along `dim`, in the widest vectors possible."""
 
     def __init__(
-        self, kernel: Kernel, access: Access, dim: Dim, length: int, writable: bool = False
+        self,
+        kernel: Kernel,
+        access: Access,
+        dim: Dim,
+        length: int,
+        writable: bool = False,
+        as_bits: bool = False,
     ) -> None:
+        """With `as_bits`, a vector is words, or one integer if it is shorter."""
         self.kernel, self.access, self._dim, self._length = kernel, access, dim, length
         self.vector = access.vector(dim, length)
         self._offset_type = kernel.offset_type(access)
-        self._element = vectors.vector_type(stored(access.dtype), self.vector)
+        self.element = vectors.vector_type(stored(access.dtype), self.vector)
+        if as_bits:
+            size = self.vector * BYTES[access.dtype]
+            self.element = vectors.vector_type("i32", size // 4) if size >= 4 else f"i{8 * size}"
         count = kernel.size(access.elements // self.vector, dtype=self._offset_type)
-        self.memref = kernel.bind(self._element, count, writable)
+        self.memref = kernel.bind(self.element, count, writable)
 
     def locate(self, points: Sequence[Point]) -> tuple[Index, Flag]:
         """The offset, in vectors, and whether anything lies there.
@@ -71,7 +81,7 @@ class Tensor:
             offset, valid = self.locate([point.moved(self._dim.name, i) for point in points])
             index = kernel.cast("index_cast", select(valid, offset, 0), "index")
             text = f"memref.load {self.memref}[{index}] : {self.memref.type}"
-            piece = kernel.pure(text, self._element, hoist=False)
+            piece = kernel.pure(text, self.element, hoist=False)
             pieces.append(kernel.value(select(valid, piece, 0), piece.type) if zero else piece)
         return vectors.concatenate(pieces)
 

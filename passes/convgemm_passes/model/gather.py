@@ -63,6 +63,10 @@ class Gather:
         """The number of loads that a thread issues for one tile."""
         return math.prod(self.passes) * math.prod(self.block) // self.vector
 
+    def can_be_asynchronous(self, element_bytes: int) -> bool:
+        """cp.async moves 4 bytes or more, and cannot transpose."""
+        return self.load_axis == self.store_axis and self.vector * element_bytes >= 4
+
     def blocks(self, thread: Any) -> Iterator[tuple[Any, Any]]:
         """The corners of a thread's blocks. Those of the last pass may lie past the tile."""
         fast = self.threads[self.load_axis]

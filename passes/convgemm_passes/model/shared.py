@@ -10,6 +10,8 @@ from typing import Any
 class Padding:
     """`pad` unused bytes follow every `period` lines.
 
+    Or, with an `offset`, chunk `x` of 16 bytes is stored at `x + x // offset`, as in ExecuTorch.
+
     Or, with a `swizzle`, the tile is stored as panels of that many bytes across, in which
     16-byte chunks are exchanged as TMA and wgmma expect.
     """
@@ -17,11 +19,17 @@ class Padding:
     pad: int = 0
     period: int = 1
     swizzle: int = 0
+    offset: int = 0
 
     @property
     def is_aligned_pad(self) -> bool:
         """Whether it only pads, and leaves every line aligned for 16-byte accesses."""
-        return self.swizzle == 0 and self.period > 0 and self.pad >= 0 and self.pad % 16 == 0
+        return (
+            self.swizzle == 0
+            and self.period > 0
+            and min(self.pad, self.offset) == 0
+            and self.pad % 16 == 0
+        )
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,16 @@ class SharedTile:
 
     @property
     def bytes(self) -> int:
+        if self.padding.offset:
+            return int(self.offset(self.lines, 0))
         return self.lines * self.line_bytes + self.lines // self.padding.period * self.padding.pad
 
     def offset(self, line: Any, byte: Any) -> Any:
         """Where a byte of a line is stored. Takes integers or a kernel's values."""
         width = self.padding.swizzle
+        if self.padding.offset:
+            plain = line * self.line_bytes + byte
+            return plain + plain // (16 * self.padding.offset) * 16
         if not width:
             return line * self.line_bytes + line // self.padding.period * self.padding.pad + byte
         turn = line // (128 // width) % (width // 16)
@@ -86,3 +99,4 @@ def best_padding(
 
 # Lines stay aligned for 16-byte accesses.
 PADDINGS = (Padding(), *(Padding(pad, period) for pad in (16, 32) for period in (1, 2, 4, 8)))
+OFFSETS = tuple(Padding(offset=period) for period in (8, 16, 32))

@@ -13,11 +13,40 @@ from ..ptx import ptx, registers
 LANES = range(32)
 
 
+def mma_sync(
+    dtypes: Sequence[str], a: list[Value], b: list[Value], sums: list[Value]
+) -> list[Value]:
+    x, y = ({"i8": "s8"}.get(dtype, dtype) for dtype in dtypes)
+    total, depth = ("f32", 8) if sums[0].type == "f32" else ("s32", 16)
+    text = (
+        f"mma.sync.aligned.m16n8k{depth * len(b)}.row.col.{total}.{x}.{y}.{total} "
+        f"{registers(0, 4)}, {registers(4, len(a))}, {registers(4 + len(a), len(b))}, "
+        f"{registers(0, 4)};"
+    )
+    return ptx(sums[0].builder, text, *a, *b, update=sums)
+
+
+def are_neighbours(pairs: Sequence[Sequence[int | None]], width: int) -> bool:
+    """Whether one aligned access moves each pair of elements, if they exist."""
+    return all(
+        high is None if low is None else low % (2 * width) == 0 and high == low + width
+        for low, high in pairs
+    )
+
+
 class Fragments:
     """Addresses are in bytes."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self.lane = kernel, kernel.thread % 32
+
+    def load_matrices(self, place: Index, count: int, turned: bool) -> list[Value]:
+        """Each eight lanes give the places of one matrix's rows."""
+        kind, (varying, constant) = f"m8n8.x{count}{'.trans' * turned}", split_constant(place)
+        text = (
+            f"ldmatrix.sync.aligned.{kind}.shared.b16 {registers(0, count)}, [${count}+{constant}];"
+        )
+        return ptx(self._kernel, text, varying, results=["i32"] * count)
 
     def load_runs(
         self, row: Callable[[Index], Index], starts: Sequence[int], alignment: int, turned: bool
@@ -32,10 +61,7 @@ class Fragments:
             across = turned and count == 4
             half, second = (lane // 16, lane // 8 % 2) if across else (lane // 8 % 2, lane // 16)
             place = row(half * 8 + lane % 8) + second * (starts[-1] - starts[0]) + starts[0]
-            kind = f"m8n8.x{count}{'.trans' * turned}.shared.b16"
-            varying, constant = split_constant(place)
-            text = f"ldmatrix.sync.aligned.{kind} {registers(0, count)}, [${count}+{constant}];"
-            got = ptx(self._kernel, text, varying, results=["i32"] * count)
+            got = self.load_matrices(place, count, turned)
             got = [got[0], got[2], got[1], got[3]] if across else got
             return list(zip(got[::2], got[1::2], strict=True))
 
@@ -50,10 +76,7 @@ class Fragments:
 
     def load_table(self, base: Index, offsets: Sequence[Sequence[int | None]], even: bool) -> Value:
         """Each lane's two elements from anywhere, or zero. `even` says that `base` starts a word."""
-        words = even and all(
-            low == high if low is None else low % 4 == 0 and high == low + 2
-            for low, high in offsets
-        )
+        words = even and are_neighbours(offsets, 2)
         halves = [self.by_lane([pair[i] for pair in offsets]) for i in range(1 if words else 2)]
         return self._pair([base + x for x, _ in halves], [valid for _, valid in halves])
 
@@ -61,8 +84,8 @@ class Fragments:
         """One sum or two neighbours, rounded to `dtype`."""
         varying, constant = split_constant(place)
         target = f"[$0+{constant}]"
-        if dtype == "f32":
-            text = f"st.shared{'.v2' * (len(sums) - 1)}.f32 {target}, {registers(1, len(sums))};"
+        if dtype in ("f32", "i32"):
+            text = f"st.shared{'.v2' * (len(sums) - 1)}.b32 {target}, {registers(1, len(sums))};"
             ptx(self._kernel, text, varying, *sums, when=when)
             return
         text = f"cvt.rn.{dtype}x2.f32 $0, $2, $1;"

@@ -18,8 +18,8 @@ from ...model.families.thin.block import Instruction
 from ...model.families.thin.geometry import ROWS, WARP
 from ...model.families.thin.memory import worker_at
 from ...model.types import BYTES
-from ..ptx import address, ptx, registers
-from .fragments import LANES, Fragments
+from ..ptx import address
+from .fragments import LANES, Fragments, are_neighbours, mma_sync
 
 Matrices = dict[int, tuple[Value, Value]]
 
@@ -40,7 +40,7 @@ class Packed:
             results.array.clear()
         if not roles.sums_pixels and geometry.reads_gaps:
             factors[0].array.clear()
-            frame.barrier()
+            kernel.barrier()
 
     def hold(self) -> None:
         if self._frame.roles.sums_pixels:
@@ -143,27 +143,21 @@ class Packed:
         lane, width, part = self._fragments.lane, BYTES[tile.dtype], 0
         for i in geometry.roles.terms:
             part = part * geometry.workers[i] + self._warp[i]
-        start = part * tile.bytes + lane % 4 * (2 * width)
-        start += tile.offset(runs.starts[run].tolist()) * width
-        filled = [(run, slot) in runs.places for slot in range(8)]
-        length = 2 if tile.footprint.alignment > 1 and filled[::2] == filled[1::2] else 1
+        places = [runs.places.get((run, slot)) for slot in range(8)]
+        offsets = [None if x is None else tile.offset_of(x) * width for x in places]
+        pairs = [offsets[x % 4 * 2 :][:2] for x in LANES]
+        length = 2 if tile.footprint.alignment > 1 and are_neighbours(pairs, width) else 1
         for top, column in itertools.product((0, 8), range(0, 2, length)):
             row = lane // 4 + top
-            mine = self._fragments.among([filled[x % 4 * 2 + column] for x in LANES])
+            offset, mine = self._fragments.by_lane([pair[column] for pair in pairs])
             values = sums[top // 4 + column :][:length]
-            place = self._row(2, row) + start + column * width
+            place = self._row(2, row) + part * tile.bytes + offset
             self._fragments.store(place, values, tile.dtype, all_of(self._exists(row), mine))
         self._watch(sums[0])
         self._watch(sums[2])
 
     def _mma(self, a: list[Value], b: list[Value], sums: list[Value]) -> list[Value]:
-        dtype = self._frame.roles.image.dtype
-        text = (
-            f"mma.sync.aligned.m16n8k{8 * len(b)}.row.col.f32.{dtype}.{dtype}.f32 "
-            f"{registers(0, 4)}, {registers(4, len(a))}, {registers(4 + len(a), len(b))}, "
-            f"{registers(0, 4)};"
-        )
-        return ptx(self._kernel, text, *a, *b, update=sums)
+        return mma_sync([self._frame.roles.image.dtype] * 2, a, b, sums)
 
     def _watch(self, total: Value) -> None:
         if self._redo:

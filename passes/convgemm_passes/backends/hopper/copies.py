@@ -11,6 +11,7 @@ from ...kernels.tensor import Tensor, coordinate
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
+from ..ampere.gather import gather_asynchronously
 from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
 from .ring import MAP_BYTES, Ring
 
@@ -54,16 +55,10 @@ class PlainCopy(_Copy):
 
 class AsyncCopy(_Copy):
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
-        kernel, size = self._kernel, self._gather.vector * self._width
-        text = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
-        for _, chunk in chunks(self._gather, self._thread, self._side, step):
-            for i, points in enumerate(chunk.loads):
-                offset, valid = self._tensor.locate(points)
-                source = self._base + kernel.cast("extui", select(valid, offset, 0), "i64") * size
-                destination = self._destination(stage, chunk) + i * size
-                ptx(kernel, text, destination, source, select(valid, size, 0), when=chunk.present)
+        own = chunks(self._gather, self._thread, self._side, step)
+        gather_asynchronously(self._tensor, own, lambda chunk: self._destination(stage, chunk))
         ptx(
-            kernel,
+            self._kernel,
             "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
             self._ring.arrival(stage, self._side),
         )

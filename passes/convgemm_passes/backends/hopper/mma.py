@@ -29,7 +29,7 @@ class Wgmma:
         self._first_row = warp // 4 % sharing * (self._slabs * SLAB)
         self._staged = geometry.staged_type(ring.plan)
 
-    def zeros(self) -> list[Index]:
+    def start(self, tile: Tile) -> list[Index]:
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
         return [zero] * (self._slabs * self._columns // 2)
 

@@ -58,9 +58,6 @@ class Frame:
         dims = self.roles.order(self.plan.problem.out)
         return [Point({SPLIT: self.share}), *self.points(place, dims)]
 
-    def barrier(self) -> None:
-        self.kernel.effect("gpu.barrier memfence [#gpu.address_space<workgroup>]")
-
     def _origin(self, dims: Sequence[int], number: Index, others: Place) -> Place:
         roles, box, place = self.roles, self.geometry.box, list(others)
         counts = [self.kernel.size(roles.tiles_along(i, box[i])) for i in dims]

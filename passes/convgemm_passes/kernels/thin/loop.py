@@ -49,7 +49,7 @@ def run(
         complete()
     if shared:
         wait()
-        frame.barrier()
+        frame.kernel.barrier()
     multiplier.hold()
 
     stage: list[Index] = [0]
@@ -60,17 +60,17 @@ def run(
         completions = [x.fetch(ahead, following, wanted) for x in streams if x not in late]
         multiplier.multiply(origin, now)
         if drains or (streams and single):
-            frame.barrier()
+            frame.kernel.barrier()
         for complete in completions + [x.fetch(ahead, following, wanted) for x in late]:
             complete()
         if drains:
             results.drain(origin)
         if streams or (drains and not frame.has_one_tile):
             wait()
-            frame.barrier()
+            frame.kernel.barrier()
         stage[0] = following
 
     if frame.roles.sums_pixels:
         multiplier.release()
-        frame.barrier()
+        frame.kernel.barrier()
         results.drain(frame.slice)

@@ -2,11 +2,10 @@
 
 import functools
 import math
-from collections.abc import Sequence
 
 from ...model.families.thin.sweep import Sweep
 from .. import vectors
-from ..builder import Index, Value
+from ..builder import Value
 from ..epilogue import Epilogue
 from ..shared import SharedArray
 from .factors import visit
@@ -26,9 +25,7 @@ class Results:
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
         self._epilogue = Epilogue(frame.kernel, frame.plan.kernel_problem, last, length)
         if self.is_staged:
-            # How many of a run's sums are neighbours in shared memory too.
-            self._together = self.tile.footprint.access.vector(last, length)
-            unit = math.gcd(self._together, 8 if geometry.packed else frame.block.result_run)
+            unit = math.gcd(length, 8 if geometry.packed else frame.block.result_run)
             size = self.tile.size * geometry.parts
             self.array = SharedArray(frame.kernel, self.tile.dtype, size, unit)
 
@@ -56,21 +53,7 @@ class Results:
                     epilogue.finish(points, self._total(local), operands)
 
     def _total(self, local: Place) -> Value:
-        offsets = []
-        for i in range(0, self._epilogue.length, self._together):
-            moved = [x + i * (j == self._dims[-1]) for j, x in enumerate(local)]
-            offsets.append(self._offset(moved))
-        parts = (
-            vectors.concatenate(
-                [self.array.read(x + part * self.tile.size, self._together) for x in offsets]
-            )
-            for part in range(self._frame.geometry.parts)
-        )
-        return functools.reduce(vectors.add, parts)
-
-    def _offset(self, local: Sequence[Index]) -> Index:
-        positions = [
-            sum(x * (rate // span.step) for x, rate in zip(local, span.rates, strict=True))
-            for span in self.tile.footprint.spans
-        ]
-        return self.tile.offset(positions)  # type: ignore[no-any-return]
+        offset, length = self.tile.offset_of(local), self._epilogue.length
+        parts = range(self._frame.geometry.parts)
+        sums = (self.array.read(offset + part * self.tile.size, length) for part in parts)
+        return functools.reduce(vectors.add, sums)

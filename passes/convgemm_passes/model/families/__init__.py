@@ -11,7 +11,7 @@ from ..schedule import Plan, Schedule, require
 from ..shared import Padding
 from ..size import rescaled
 from ..target import Target
-from . import direct, fma, thin, wgmma
+from . import direct, fma, matrix, thin, wgmma
 
 
 class Family(Protocol):
@@ -35,7 +35,8 @@ class Family(Protocol):
 _SCALES, _FINALISTS = (1 / 8, 1, 4, 12), 30
 
 # The first that suits a problem takes it, unless a thin schedule is faster.
-_GENERAL: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "fma": fma}
+_GENERAL: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "matrix": matrix, "fma": fma}
+TILED = ("wgmma", "matrix", "fma")
 FAMILIES: dict[str, Family] = {**_GENERAL, thin.PACKED: thin, thin.WINDOW: thin}
 
 
@@ -90,10 +91,10 @@ def _check(plan: Plan) -> None:
     FAMILIES[name].check(plan)
 
 
-def ranked(problem: Contraction, target: Target) -> list[Schedule]:
-    """The legal schedules, fastest first by the cost model."""
+def ranked(problem: Contraction, target: Target, most: int | None = None) -> list[Schedule]:
+    """The legal schedules, fastest first by the cost model. At most `most` are thin."""
     general = _family(problem, target)
-    found = _thin(problem, target)
+    found = _thin(problem, target)[:most]
     if not found or general is not direct:
         found = [*found, *_ranked(general, problem, target)]
     return _cheapest(found, _sizes(problem), target)
@@ -103,10 +104,10 @@ def ranked(problem: Contraction, target: Target) -> list[Schedule]:
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
     varying = any(not isinstance(dim.extent, int) for dim in problem.m + problem.n)
     if varying and _family(problem, target) is wgmma:
-        rivals = _thin(problem, target) and ranked(problem, target)[:1]
+        rivals = _thin(problem, target) and ranked(problem, target, _FINALISTS)[:1]
         thin_wins = rivals and rivals[0].family not in _GENERAL
         return undecided(rivals[0] if thin_wins else wgmma.with_variants(problem, target))
-    return undecided(ranked(problem, target)[0])
+    return undecided(ranked(problem, target, _FINALISTS)[0])
 
 
 def undecided(schedule: Schedule) -> Schedule:

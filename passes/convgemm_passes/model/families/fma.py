@@ -1,6 +1,11 @@
-"""The portable family: every thread copies, then multiplies a micro-tile in its registers."""
+"""The portable family: every thread copies, then multiplies a micro-tile in its registers.
+
+In a pointwise layer a thread may instead read an operand straight from memory, as ExecuTorch's
+kernel does.
+"""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,11 +13,11 @@ from typing import Any
 from ..contraction import Contraction, Space
 from ..gather import Gather
 from ..schedule import Plan, Schedule, require, split_choices, split_cycles
-from ..shared import PADDINGS, Padding, SharedTile, Traffic, best_padding
+from ..shared import OFFSETS, PADDINGS, Padding, SharedTile, Traffic, best_padding
 from ..size import ceil_div, typical
 from ..target import Target
 from ..tiling import line_box
-from .tiled import check_boxes, check_stages
+from .tiled import check_boxes, check_gathering, check_stages
 
 # Shared tiles hold 32-bit accumulator elements, which move in vectors of 4 along K.
 VECTOR, ELEMENT_BYTES = 4, 4
@@ -20,6 +25,7 @@ VECTOR, ELEMENT_BYTES = 4, 4
 _WORKERS = ((16, 16), (16, 8), (8, 16), (8, 8), (32, 4), (32, 2), (4, 16))
 _MICRO_TILES = ((8, 8), (8, 4), (4, 8), (4, 4), (2, 4))
 _LOAD_LATENCY = 700
+_SHARED_READ, _DIRECT_READ = 1.5, 3.0  # instructions for each element
 
 
 def suits(problem: Contraction, target: Target) -> bool:
@@ -34,20 +40,24 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     for workers, micro, depth in itertools.product(_WORKERS, _MICRO_TILES, (16, 8)):
         tile = (workers[0] * micro[0], workers[1] * micro[1], depth)
         plan = Plan(problem, Schedule("fma", tile, boxes, workers), target)
-        # The bank model may add up to a line's worth of bytes to every four lines.
-        if threads(plan) <= target.threads and 2.5 * _stage_bytes(plan) <= target.shared_bytes:
-            slots = target.chip.units * _occupancy(plan)
+        if threads(plan) <= target.threads and _occupancy(plan) and _promotions(plan):
+            slots, promoted = target.chip.units * _occupancy(plan), promote(plan)
             for splits in split_choices(problem, typical(plan.tiles), plan.steps, slots):
-                yield replace(promote(plan), splits=splits)
+                yield replace(promoted, splits=splits)
 
 
 def cycles(plan: Plan) -> float:
     chip, (rows, columns), depth = plan.target.chip, micro_tile(plan), plan.schedule.tile[2]
-    copying = sum(12 * gather(plan, side).loads for side in (0, 1))
-    instructions = depth * (rows * columns + 1.5 * (rows + columns)) + copying + 20
+    instructions = depth * rows * columns + 20.0
+    for side, lines in enumerate((rows, columns)):
+        if is_direct(plan, side):
+            instructions += depth * lines * _DIRECT_READ
+        else:
+            reads = depth * lines * _SHARED_READ + 12 * gather(plan, side).loads
+            instructions += reads * chip.shared_cost
     step = instructions * threads(plan) / chip.fma_lanes
     per_unit = ceil_div(typical(plan.tiles), chip.units)
-    waiting = ceil_div(per_unit, _occupancy(plan)) * _LOAD_LATENCY
+    waiting = ceil_div(per_unit, max(_occupancy(plan), 1)) * _LOAD_LATENCY
     work = (plan.steps + 1) * (per_unit * step + waiting / 2)
     return float(
         work + plan.dram_cycles / 2 + split_cycles(plan.problem, plan.target, plan.schedule.splits)
@@ -56,49 +66,46 @@ def cycles(plan: Plan) -> float:
 
 def promote(plan: Plan) -> Schedule:
     """One stage is multiplied while the next tile is on its way through registers."""
-    return replace(plan.schedule, copies=("gather", "gather"), stages=2, padding=())
+    choices = _promotions(plan) or [_copying(plan, ("gather", "gather"))]
+    return min(choices, key=cycles).schedule
 
 
 def pad(plan: Plan) -> tuple[Padding, ...]:
     lanes, schedule = min(plan.target.subgroup, threads(plan)), plan.schedule
-    room = plan.target.shared_bytes / (schedule.stages * _stage_bytes(plan))
+    room = plan.target.shared_bytes / max(schedule.stages * _stage_bytes(plan), 1)
 
     def choose(side: int) -> Padding:
+        if is_direct(plan, side):
+            return Padding()
         tile = shared_tile(plan, side)
         places = [(owned(plan, side, lane)[0], 0) for lane in range(lanes)]
         reads = Traffic(places, 16, micro_tile(plan)[side] * schedule.tile[2] // VECTOR)
         writes = gather(plan, side).traffic(lanes, ELEMENT_BYTES)
-        fitting = [p for p in PADDINGS if replace(tile, padding=p).bytes <= tile.bytes * room]
+        fitting = [
+            p for p in PADDINGS + OFFSETS if replace(tile, padding=p).bytes <= tile.bytes * room
+        ]
         return best_padding(tile, fitting, (reads, writes), plan.target.chip.banks)
 
     return choose(0), choose(1)
 
 
 def check(plan: Plan) -> None:
-    schedule, target = plan.schedule, plan.target
+    schedule = plan.schedule
     check_boxes(plan)
-    require(
-        threads(plan) <= target.threads,
-        f"{threads(plan)} threads exceed the {target.threads} that {target.arch} allows",
-        "use fewer workers",
-    )
-    units = (schedule.workers[0], schedule.workers[1] * VECTOR, VECTOR)
-    require(
-        all(size % unit == 0 for size, unit in zip(schedule.tile, units, strict=True))
-        and schedule.tile[0] % VECTOR == 0,
-        f"the workers cannot share a tile of {list(schedule.tile)} evenly",
-        f"make it a multiple of {list(units)} and of {VECTOR}",
-    )
-    plain = schedule.teams == 1 and not schedule.resident
-    require(plain, "this family has neither teams nor resident tiles", "leave them out")
-    if schedule.copies:
-        require(schedule.copies == ("gather",) * 2, "this family only gathers", "say so in copies")
+    units = (math.lcm(schedule.workers[0], VECTOR), schedule.workers[1] * VECTOR, VECTOR)
+    check_gathering(plan, threads(plan), units, ("gather", "direct"))
+    for side in (0, 1):
         require(
-            len(schedule.padding) in (0, 2) and all(p.is_aligned_pad for p in schedule.padding),
-            "the padding would misalign the shared tiles",
-            "give each of the two a pad that is a multiple of 16 bytes, a period and no swizzle",
+            not is_direct(plan, side) or _can_be_direct(plan, side),
+            f"threads cannot read {'AB'[side]} straight from memory",
+            'use "gather"',
         )
+    if schedule.copies:
         check_stages(plan, _stage_bytes(plan), 0, fewest=1)
+
+
+def is_direct(plan: Plan, side: int) -> bool:
+    return plan.schedule.copies[side : side + 1] == ("direct",)
 
 
 def threads(plan: Plan) -> int:
@@ -130,10 +137,29 @@ def shared_tile(plan: Plan, side: int) -> SharedTile:
 
 
 def _stage_bytes(plan: Plan) -> int:
-    return shared_tile(plan, 0).bytes + shared_tile(plan, 1).bytes
+    return sum(shared_tile(plan, side).bytes for side in (0, 1) if not is_direct(plan, side))
+
+
+def _can_be_direct(plan: Plan, side: int) -> bool:
+    """It has no windows, and lies in whole vectors along K."""
+    problem = plan.problem
+    in_vectors = problem.factors[side].vector(problem.k[-1], VECTOR) == VECTOR
+    return len(problem.k) == 1 and in_vectors and plan.schedule.boxes[2] == (VECTOR,)
+
+
+def _copying(plan: Plan, copies: tuple[str, ...]) -> Plan:
+    return replace(plan, schedule=replace(plan.schedule, copies=copies, stages=2, padding=()))
+
+
+def _promotions(plan: Plan) -> list[Plan]:
+    """The bank model may add up to a line's worth of bytes to every four lines."""
+    free = [plan.target.is_spirv and _can_be_direct(plan, side) for side in (0, 1)]
+    ways = itertools.product(*(("gather", "direct")[: 1 + x] for x in free))
+    plans = (_copying(plan, copies) for copies in ways)
+    return [x for x in plans if 2.5 * _stage_bytes(x) <= plan.target.shared_bytes]
 
 
 def _occupancy(plan: Plan) -> int:
     """How many workgroups a compute unit runs at once, as its registers allow."""
     rows, columns = micro_tile(plan)
-    return max(65536 // (threads(plan) * (rows * columns + 64)), 1)
+    return int(plan.target.occupancy(threads(plan), rows * columns + 64, 1))

@@ -47,20 +47,14 @@ class Block:
     @cached_property
     def footprints(self) -> tuple[Footprint, Footprint, Footprint]:
         roles, sides = self.roles, self.sides
-        own = [i for i, dim in enumerate(roles.dims) if dim.extent == sides[i] or i in roles.phases]
-        own = [i for i in own if roles.spacing[i] == 1]
-        tile = own + [
+        tile = [
             i for i in roles.terms if roles.extents[i] % sides[i] == 0 and i not in roles.sliced
         ]
-        image, other = (tile if copy == SHARED else own for copy in self.copies)
-        dims = roles.order(roles.problem.out)
-        if self.family == PACKED and not roles.sums_pixels:
-            dims = roles.pixels + roles.columns
-        staging = Access(self.staged_type, tuple(Axis.along(roles.dims[i]) for i in dims))
+        image, other = (self._whole + tile * (copy == SHARED) for copy in self.copies)
         return (
             Footprint(roles, roles.image, sides, image, self.pitch),
             Footprint(roles, roles.other, sides, other),
-            Footprint(roles, staging, sides, own, spaced=False),
+            self._results(roles.order(roles.problem.out)),
         )
 
     @property
@@ -89,9 +83,14 @@ class Block:
     @cached_property
     def runs(self) -> tuple[Runs, ...]:
         lengths = [CHUNK, CHUNK, 1] if self.roles.sums_pixels else [CHUNK, 1, CHUNK]
+        footprints, roles = list(self.footprints), self.roles
         if self.family == WINDOW:
             lengths = [self._load_length(0), self._load_length(1), self.result_run]
-        return tuple(x.runs(n) for x, n in zip(self.footprints, lengths, strict=True))
+        elif not roles.sums_pixels:  # An instruction's columns, wherever they are stored.
+            few = roles.is_planar and math.prod(self.sides[i] for i in roles.columns) < CHUNK
+            dims = roles.columns + roles.pixels if few else roles.pixels + roles.columns
+            footprints[2] = self._results(dims)
+        return tuple(x.runs(n) for x, n in zip(footprints, lengths, strict=True))
 
     @cached_property
     def products(self) -> list[tuple[Any, Any]]:
@@ -160,6 +159,10 @@ class Block:
         ]
 
     @cached_property
+    def half_instructions(self) -> int:
+        return sum(len(x.images) == 1 for x in self.matrix[1])
+
+    @cached_property
     def fragments(self) -> list[tuple[int, ...]]:
         """What a warp holds: one fragment for each distinct choice of tables."""
         return list(dict.fromkeys(x.tables for x in self.matrix[1]))
@@ -169,6 +172,17 @@ class Block:
         """For each element of the filter, how many of a warp's sums add up to it."""
         entries = np.stack([self.matrix[0][t] for tables in self.fragments for t in tables])
         return np.bincount(entries[entries >= 0])
+
+    @cached_property
+    def _whole(self) -> list[int]:
+        """The dimensions that one worker covers."""
+        roles = self.roles
+        covered = (i for i, dim in enumerate(roles.dims) if dim.extent == self.sides[i])
+        return [i for i in (*covered, *roles.phases) if roles.spacing[i] == 1]
+
+    def _results(self, dims: tuple[int, ...]) -> Footprint:
+        access = Access(self.staged_type, tuple(Axis.along(self.roles.dims[i]) for i in dims))
+        return Footprint(self.roles, access, self.sides, self._whole, spaced=False)
 
     def _load_length(self, side: int) -> int:
         footprint, limit = self.footprints[side], self.target.vector_limit

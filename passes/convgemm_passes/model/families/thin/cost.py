@@ -8,49 +8,23 @@ import numpy as np
 
 from ...contraction import volume
 from ...schedule import Plan
-from ...size import ceil_div
+from ...size import ceil_div, divides
 from ...types import BYTES
+from ..overlap import overlapped
 from .block import DIRECT, SHARED
-from .geometry import AHEAD, WARP, Geometry
+from .geometry import AHEAD, Geometry
 
-K = dict(
-    launch=2600,
-    sum=2200,
-    split=12,
-    partial=1.2,
-    latency=700,
-    barrier=60,
-    serial=2.5,
-    issue=1.15,
-    lsu=1.1,
-    matrix=0.8,
-    half=0.55,
-    cache=1.0,
-    line=24,
-    copy=5,
-    drain=8,
-    load=2.5,
-    tile=40,
-    dram=1.03,
-    sharp=3.0,
-    sharp2=4.0,
-    setup=120,
-    table=4,
-    hidden=0.35,
-    stream=1.0,
-    store=1.0,
-    narrow=0.05,
-)
+K = {'alone':0.5,'warm':0.6,'alone2':0.5,'sector':0.5,'conflict':0.5,'launch': 1740.0, 'sum': 2490.0, 'split': 12.4, 'partial': 0.781, 'latency': 404.0, 'barrier': 51.7, 'serial': 0.961, 'issue': 0.661, 'lsu': 0.554, 'matrix': 1.56, 'half': 0.829, 'cache': 0.617, 'request': 0.976, 'copy': 14.5, 'drain': 6.59, 'load': 0.856, 'tile': 104.0, 'dram': 0.912, 'sharp': 1.49, 'sharp2': 1.98, 'setup': 331.0, 'table': 6.33, 'hidden': 0.398, 'store': 2.57, 'narrow': 0.0104, 'hot': 1.64, 'cold': 0.261, 'code': 0.121, 'convoy': 0.115, 'mma': 0.913, 'ragged': 0.439, 'masked': 0.0842, 'partsum': 0.366}
 
 
 @dataclass
 class _Work:
-    """What a warp does, on average."""
+    """What a warp does."""
 
     instructions: Any = 0
     wavefronts: Any = 0  # of shared memory and the first cache
     matrix: Any = 0  # cycles of the unit's matrix hardware
-    traffic: Any = 0  # bytes to and from the second cache, of the whole workgroup
+    traffic: Any = 0  # bytes to and from the second cache
     waits: Any = 0  # cycles
 
 
@@ -61,84 +35,82 @@ def cycles(plan: Plan) -> float:
 
 def estimate(geometry: Geometry, shares: Any) -> Any:
     """`shares` workgroups hold each slice of the filter, and share its tiles."""
-    chip, roles = geometry.target.chip, geometry.roles
+    chip, roles, held = geometry.target.chip, geometry.roles, geometry.block.held
     once, each = _Work(K["setup"]), _Work(K["tile"])
     (_multiply_packed if geometry.packed else _multiply)(geometry, once, each)
     for side in (0, 1):
-        _fetch(geometry, side, once if side == geometry.block.held else each)
+        _fetch(geometry, side, once if side == held else each)
     _finish(geometry, once if roles.sums_pixels else each)
 
-    warps, steps = ceil_div(geometry.threads, WARP), ceil_div(geometry.typical_tiles, shares)
+    steps = ceil_div(geometry.typical_tiles, shares)
     resident = ceil_div(geometry.slices * shares, chip.units)
-
-    def busy(work: _Work) -> Any:
-        return _overlapped(
-            K["sharp"],
-            warps * work.instructions * K["issue"] * WARP / chip.fma_lanes,
-            warps * work.wavefronts * K["lsu"],
-            warps * work.matrix,
-            work.traffic * K["cache"] / chip.cache_bytes,
-        )
-
-    def alone(work: _Work) -> Any:
-        return work.waits + K["serial"] * work.instructions
-
     rounds = ceil_div(resident, np.maximum(geometry.occupancy, 1))
-    together = resident / rounds
-    start, step = (
-        _overlapped(K["sharp"], together * busy(x), alone(x) + K["stream"] * busy(x))
-        for x in (once, each)
+    start, step = (_duration(geometry, work, resident / rounds) for work in (once, each))
+    # Code is fetched as it first runs, and a long loop's again and again.
+    start = start + K["cold"] * each.instructions
+    step = step * (1 + K["code"] * each.instructions / 2048)
+    busy = rounds * (start + steps * step) - start
+    total = K["launch"] + start + overlapped(1 + K["sharp2"] / (1 + K["alone2"] * (rounds / resident) ** 2), busy, _streaming(geometry))
+    if not roles.sums_pixels:  # The cache serves the readers of a filter's line one by one.
+        return total + K["hot"] * shares / rounds
+    problem = roles.problem
+    partial = 4 * shares * volume(problem.batch + problem.m + problem.n)
+    traffic = K["partial"] * partial / (chip.dram_bytes * chip.units)
+    return total + (shares > 1) * (K["sum"] + K["split"] * shares + traffic)
+
+
+def _duration(geometry: Geometry, work: _Work, workgroups: Any) -> Any:
+    """Of some work that this many workgroups of a compute unit do side by side."""
+    chip, warps = geometry.target.chip, workgroups * geometry.subgroups
+    schedulers = ceil_div(warps, 4) * 4  # Each of a unit's four has whole warps.
+    return overlapped(
+        1 + K["sharp"] / (1 + K["alone"] / workgroups**2),
+        schedulers * work.instructions * K["issue"] * geometry.target.subgroup / chip.fma_lanes,
+        schedulers * work.matrix,
+        warps * work.wavefronts * K["lsu"],
+        warps * work.traffic * K["cache"] / chip.cache_bytes,
+        work.waits + K["serial"] * work.instructions + K["mma"] * work.matrix,
     )
-    streaming = roles.problem.touched_bytes / (chip.dram_bytes * chip.units) * K["dram"]
+
+
+def _streaming(geometry: Geometry) -> Any:
+    """Memory is slower for short pieces of a line, and for loads that come in bursts."""
+    chip, roles = geometry.target.chip, geometry.roles
     line = geometry.tiles[0].counts[-1] * BYTES[roles.image.dtype]
-    streaming = streaming * (1 + K["narrow"] * 64 / np.maximum(line, 16) * (geometry.slices > 1))
-    total = (
-        K["launch"]
-        + start
-        + _overlapped(K["sharp2"], rounds * (start + steps * step) - start, streaming)
-    )
-    if roles.sums_pixels:
-        problem = roles.problem
-        partial = 4 * shares * volume(problem.batch + problem.m + problem.n)
-        traffic = K["partial"] * partial / (chip.dram_bytes * chip.units)
-        total = total + (shares > 1) * (K["sum"] + K["split"] * shares + traffic)
-    return total
-
-
-def _overlapped(sharpness: float, *times: Any) -> Any:
-    return sum(np.power(1.0 * time, sharpness) for time in times) ** (1 / sharpness)
+    narrow = K["narrow"] * 64 / np.maximum(line, 16) * (geometry.slices > 1)
+    bursts = K["convoy"] * (geometry.stages == 1 and geometry.block.copies[0] == SHARED)
+    least = roles.problem.touched_bytes / (chip.dram_bytes * chip.units)
+    if roles.problem.touched_bytes < chip.cache_size:
+        least *= K["warm"]
+    return least * (K["dram"] + narrow + bursts)
 
 
 def _multiply(geometry: Geometry, once: _Work, each: _Work) -> None:
-    block = geometry.block
-    each.instructions += len(block.products[0][0])
-    if geometry.roles.sums_pixels:  # A block that overhangs the image masks its products.
-        roles = geometry.roles
-        whole = all(
-            roles.extents[i] % (block.sides[i] * roles.spacing[i]) == 0 for i in roles.pixels
-        )
-        each.instructions += len(block.products[0][0]) * 0.5 * (not whole)
+    block, roles = geometry.block, geometry.roles
+    steps = ((block.sides[i] * roles.spacing[i], roles.dims[i].extent) for i in roles.pixels)
+    masked = roles.sums_pixels and not all(divides(*step) for step in steps)
+    each.instructions += len(block.products[0][0]) * (1 + K["masked"] * masked)
     for side, work in enumerate((each, once if block.held == 1 else each)):
-        runs, shared = block.runs[side], block.copies[side] == SHARED
-        loads, dtype = (
+        runs, words = block.runs[side], geometry.run_registers(side)
+        loads, conversions = (
             len(runs.starts),
-            block.tile_type(side) if shared else block.roles.image.dtype,
+            runs.length
+            * (words < runs.length or (runs.length == 1 and BYTES[roles.image.dtype] < 4)),
         )
-        work.instructions += loads * (
-            (1 if shared else K["load"]) + runs.length * (BYTES[dtype] < 4)
-        )
-        if shared:
-            work.wavefronts += loads * max(geometry.run_registers(side) * 0.75, 1)
+        if block.copies[side] == SHARED:
+            work.instructions += loads * (1 + conversions)
+            work.wavefronts += loads * words * (1 + K["conflict"] * _conflicts(geometry, side))
         else:
-            work.wavefronts += loads * _lines(geometry, side)
-            batches = math.ceil(loads * geometry.run_registers(side) / AHEAD[DIRECT])
+            work.instructions += loads * (K["load"] + conversions)
+            work.wavefronts += loads * _lines(geometry, side) * K["request"]
+            batches = math.ceil(loads * words / AHEAD[DIRECT])
             work.waits = np.maximum(work.waits, K["latency"] * batches)
 
 
 def _multiply_packed(geometry: Geometry, once: _Work, each: _Work) -> None:
     block, sums_pixels = geometry.block, geometry.roles.sums_pixels
     tables, instructions = block.matrix
-    halves = 0 if sums_pixels else sum(len(x.images) == 1 for x in instructions)
+    halves = 0 if sums_pixels else block.half_instructions
     each.matrix += K["matrix"] * (len(instructions) - halves) + K["half"] * halves
     each.instructions += len(instructions)
     for side in (0, 1) if sums_pixels else (0,):
@@ -153,66 +125,80 @@ def _multiply_packed(geometry: Geometry, once: _Work, each: _Work) -> None:
 
 def _fetch(geometry: Geometry, side: int, work: _Work) -> None:
     tile = geometry.tiles[side]
-    work.traffic += _traffic(tile.counts, tile.footprint.access.dtype, geometry, side)
+    extents = [span.axis.extent for span in tile.footprint.spans]
+    requests, size = _requests(geometry, tile.counts, extents, tile.footprint.access.dtype)
+    work.traffic += size
     if geometry.block.copies[side] == SHARED:
         passes, width = geometry.copy_passes(side), BYTES[tile.dtype] * geometry.copy_vector(side)
         by_threads = np.logical_not(geometry.is_asynchronous(side))
         work.instructions += passes * K["copy"] * (1 + 0.5 * by_threads)
-        work.wavefronts += passes * np.maximum(width / 4, 2)
+        work.wavefronts += passes * np.maximum(width / 4, 2) + requests * K["request"]
         exposed = K["hidden"] ** (geometry.stages - 1) if side != geometry.block.held else 1
         work.waits = np.maximum(work.waits, K["latency"] * exposed + K["barrier"])
 
 
 def _finish(geometry: Geometry, work: _Work) -> None:
-    block, problem, staged = geometry.block, geometry.roles.problem, geometry.stages_result
-    runs, steps = block.runs[2], len(problem.epilogue.steps)
-    width = BYTES[block.staged_type]
+    block, roles, staged = geometry.block, geometry.roles, geometry.stages_result
+    runs, steps = block.runs[2], len(roles.problem.epilogue.steps)
+    count, width = len(runs.starts), BYTES[block.staged_type]
     if not geometry.packed:
-        count, size = len(runs.starts), runs.length
-        direct = count * (K["load"] + size * (0.5 + steps / 2))
-        work.instructions += np.where(staged, count, direct)
-        work.wavefronts += count * np.where(staged, size, _lines(geometry, 2) * K["store"])
-    elif not geometry.roles.sums_pixels:
-        work.instructions += 6 * len(runs.starts)
-        work.wavefronts += width * len(runs.starts)
+        direct = K["load"] + runs.length * (0.5 + steps / 2)
+        work.instructions += count * np.where(staged, 1, direct)
+        work.wavefronts += count * np.where(staged, runs.length, _lines(geometry, 2) * K["store"])
+        work.traffic += count * np.where(staged, 0, K["sector"] * 32 * _lines(geometry, 2, 32))
+    elif not roles.sums_pixels:
+        paired = (
+            roles.order(roles.problem.out)[-1] in roles.columns
+            or block.sides[roles.pixels[-1]] >= 8
+        )
+        work.instructions += (6 if paired else 10) * count
+        work.wavefronts += (width if paired else 6) * count
+    dims = roles.order(roles.problem.out)
+    box, extents = [geometry.box[i] for i in dims], [roles.dims[i].extent for i in dims]
+    requests, size = _requests(geometry, box, extents, roles.problem.out.dtype)
     passes, vector = geometry.drain_passes * staged, geometry.drain_vector
-    adding = (geometry.parts - 1) * (vector + 1) + vector * (steps - (width == 2)) / 2
-    work.instructions += passes * (K["drain"] + adding)
-    work.wavefronts += passes * (geometry.parts + K["store"]) * np.maximum(vector * width / 4, 1)
-    work.waits = work.waits + 2 * K["barrier"] * staged
-    box = [geometry.box[i] for i in geometry.roles.order(problem.out)]
-    work.traffic += _traffic(box, problem.out.dtype, geometry, 2)
-
-
-def _traffic(counts: list[Any], dtype: str, geometry: Geometry, side: int) -> Any:
-    """Lines cost whole sectors, and a request each. Padding costs nothing."""
-    access = (geometry.roles.image, geometry.roles.other, geometry.roles.problem.out)[side]
-    spans = geometry.block.footprints[side].spans
-    extents = (
-        [x.axis.extent for x in spans]
-        if side < 2
-        else [geometry.roles.dims[i].extent for i in geometry.roles.order(access)]
+    adding = (
+        K["partsum"] * (geometry.parts - 1) * (vector + 1) + vector * (steps - (width == 2)) / 2
     )
-    size, line, whole = 1, BYTES[dtype], True
-    for count, extent in zip(counts[::-1], extents[::-1], strict=True):
-        real = np.minimum(count, extent) if isinstance(extent, int) else count
+    work.instructions += passes * (K["drain"] + adding)
+    work.wavefronts += passes * geometry.parts * np.maximum(vector * width / 4, 1)
+    work.wavefronts += np.maximum(requests, passes) * staged * K["store"]
+    work.waits = work.waits + 2 * K["barrier"] * staged
+    work.traffic += size
+
+
+def _requests(geometry: Geometry, box: list[Any], extents: list[Any], dtype: str) -> Any:
+    """A warp's share of the lines of the cache that a box touches, and of its whole sectors."""
+    size, line, whole = BYTES[dtype], BYTES[dtype], True
+    for side, extent in zip(box[::-1], extents[::-1], strict=True):
+        real = np.minimum(side, extent) if isinstance(extent, int) else side
         size, line = size * real, line * np.where(whole, real, 1)
         whole = whole & (real == extent if isinstance(extent, int) else False)
-    return size * BYTES[dtype] / line * (ceil_div(line, 32) * 32 + K["line"])
+    lines = size / line / geometry.subgroups
+    line = ceil_div(line, 32) * 32 * (1 + K["ragged"] * (line % 32 != 0) * (line < 128))
+    return lines * np.maximum(line / 128, 1), lines * line
 
 
-def _lines(geometry: Geometry, side: int) -> Any:
+def _conflicts(geometry: Geometry, side: int) -> Any:
+    """Lanes that are spread along a line of a shared tile meet in banks, whatever its padding."""
+    tile, fastest = geometry.tiles[side], geometry.order[-1]
+    step = tile.footprint.spans[-1].moves[fastest] * BYTES[tile.dtype]
+    ways = math.gcd(step, 128) / (4 * geometry.run_registers(side)) if step else 1
+    return max(ways - 1, 0) * (geometry.workers[fastest] > 4)
+
+
+def _lines(geometry: Geometry, side: int, size: int = 128) -> Any:
     """How many lines of the cache one access of a warp touches."""
     roles = geometry.roles
     access = (roles.image, roles.other, roles.problem.out)[side]
     lanes, lines = 1, 1
     span = geometry.block.runs[side].length * BYTES[access.dtype]
     for i in reversed(geometry.order):
-        count = np.minimum(geometry.workers[i], WARP / lanes)
+        count = np.minimum(geometry.workers[i], geometry.target.subgroup / lanes)
         stride = access.pitch(roles.dims[i]) * geometry.block.sides[i] * roles.spacing[i]
-        if stride < 128:
+        if stride < size:
             span = span + stride * (count - 1)
         else:
             lines = lines * count
         lanes = lanes * count
-    return lines * np.maximum(span / 128, 1)
+    return lines * np.maximum(span / size, 1)

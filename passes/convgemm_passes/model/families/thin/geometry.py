@@ -23,7 +23,7 @@ WARP, ROWS = 32, 16  # lanes, and the workers that they multiply for at once
 MOST_REGISTERS = 248
 # Registers for loads that are under way: from memory, and from a shared tile.
 AHEAD = {DIRECT: 48, SHARED: 12}
-_SPARE_REGISTERS, _RESERVED_BYTES = 40, 1024
+_SPARE_REGISTERS = 40
 
 
 class Geometry:
@@ -62,6 +62,10 @@ class Geometry:
         if self.packed:
             return WARP * self.row_warps * self.count(self.roles.terms + self.roles.columns)
         return self.count(self.order)
+
+    @cached_property
+    def subgroups(self) -> Any:
+        return ceil_div(self.threads, self.target.subgroup)
 
     @cached_property
     def parts(self) -> Any:
@@ -182,11 +186,7 @@ class Geometry:
 
     @cached_property
     def occupancy(self) -> Any:
-        """How many workgroups a compute unit runs at once. Each quarter has its own registers."""
-        warps = 4 * np.minimum(16384 // (WARP * self.registers), 16)
-        room = max(self.target.shared_bytes + _RESERVED_BYTES, 65536)
-        by_memory = room // (self.shared_bytes + _RESERVED_BYTES)
-        return np.minimum(np.minimum(warps // ceil_div(self.threads, WARP), by_memory), 16)
+        return self.target.occupancy(self.threads, self.registers, self.shared_bytes)
 
     @cached_property
     def fits(self) -> Any:

@@ -14,7 +14,7 @@ from .roles import Roles, roles_of
 # What is unrolled: a block's products, and a thread's copies and stores for one tile.
 MOST_PRODUCTS = {WINDOW: 1400, PACKED: 1 << 16}
 MOST_PASSES = 80
-_THIN, _THIN_GROUP = 15, 32  # channels
+_THIN, THIN_GROUP = 15, 32  # channels
 _MOST_TILES = 1 << 31
 
 
@@ -30,7 +30,7 @@ def suits(problem: Contraction, target: Target) -> bool:
     channels = extent([i for i in roles.terms if i in read])
     columns = [i for i in roles.columns if i not in roles.phases]
     filters = extent([i for i in columns if i not in read])
-    return min(channels, filters) <= (_THIN_GROUP if read & set(columns) else _THIN)
+    return min(channels, filters) <= (THIN_GROUP if read & set(columns) else _THIN)
 
 
 def can_pack(roles: Roles, target: Target) -> bool:
@@ -72,7 +72,9 @@ def check(plan: Plan) -> None:
         require(
             len(schedule.padding) == len(spans)
             and all(
-                x.is_aligned_pad and (not any(span.moves) or span.period % x.period == 0)
+                x.is_aligned_pad
+                and not x.offset
+                and (not any(span.moves) or span.period % x.period == 0)
                 for x, span in zip(schedule.padding, spans, strict=True)
             ),
             "the padding would misalign the shared tiles",

@@ -1,14 +1,14 @@
 """Pads the shared tiles, by the bank model."""
 
-import itertools
 import math
 from typing import Any
+
+import numpy as np
 
 from ...schedule import Plan, Schedule
 from ...shared import Padding, conflicts
 from ...size import ceil_div
 from ...types import BYTES
-from .footprint import CHUNK
 from .geometry import ROWS, Geometry
 from .sweep import Sweep
 from .tile import Tile
@@ -20,9 +20,29 @@ def promote(plan: Plan) -> Schedule:
 
 
 def pad(plan: Plan) -> tuple[Padding, ...]:
-    """An entry for each outer axis of the image, the other factor and the result."""
-    geometry = Geometry(Geometry.of(plan).block, plan.schedule.workers, plan.schedule.stages)
-    return tuple(x for side in range(3) for x in _best(geometry, side).padding)
+    """An entry for each outer axis of the image, the other factor and the result.
+
+    Axes are settled from the innermost outwards. No padding may cost a unit a workgroup.
+    """
+    block, schedule = Geometry.of(plan).block, plan.schedule
+    planned = Geometry(block, schedule.workers, schedule.stages)
+    padding, end = [x for tile in planned.tiles for x in tile.padding], 0
+    for side, tile in enumerate(planned.tiles):
+        end += tile.outer
+        if side == block.held or not planned.copies_of(side):
+            continue
+        for back, span in enumerate(reversed(tile.footprint.spans[: tile.outer]), 1):
+            choices = [padding[end - back], Padding()]
+            choices += [Padding(pad, span.period) for pad in range(16, 128, 16) if any(span.moves)]
+            tried = [[*padding[: end - back], x, *padding[end - back + 1 :]] for x in choices]
+            rivals = [Geometry(block, schedule.workers, schedule.stages, x) for x in tried]
+            scores = [
+                (_wavefronts(x, side), x.shared_bytes, i)
+                for i, x in enumerate(rivals)
+                if x.fits and x.occupancy >= planned.occupancy
+            ]
+            padding = tried[min(scores)[2]]
+    return tuple(padding)
 
 
 def sweep_of(geometry: Geometry, tile: Tile, vector: int) -> Sweep:
@@ -39,46 +59,19 @@ def worker_at(geometry: Geometry, dims: tuple[int, ...], number: Any) -> list[An
     return places
 
 
-def _best(geometry: Geometry, side: int) -> Tile:
-    """The padding may be any that takes no more room than the schedule was planned with."""
-    planned, block = geometry.tiles[side], geometry.block
-    if side == block.held or not geometry.copies_of(side):
-        return planned
-    width, banks = BYTES[planned.dtype], geometry.target.chip.banks
-    if geometry.packed:
-        rows = range(min(ROWS, geometry.count(geometry.roles.pixels)))
-        workers = [worker_at(geometry, geometry.roles.pixels, row) for row in rows]
-        size = min(CHUNK * width, 32)
-    else:
-        lanes = range(min(geometry.target.subgroup, geometry.threads))
-        workers = [worker_at(geometry, geometry.order, lane) for lane in lanes]
-        size = block.runs[side].length * width
+def _wavefronts(geometry: Geometry, side: int) -> float:
+    """What a warp spends on a tile: on its workers' runs, and on filling or draining it."""
+    tile, block, target = geometry.tiles[side], geometry.block, geometry.target
+    width, dims = BYTES[tile.dtype], geometry.roles.pixels if geometry.packed else geometry.order
+    lanes = min(ROWS if geometry.packed else target.subgroup, geometry.count(dims))
+    own = tile.corner(worker_at(geometry, dims, np.arange(lanes))) * width
+    total = len(block.runs[side].starts) * conflicts(
+        own.tolist(), block.runs[side].length * width, target.chip.banks
+    )
     vector = int(geometry.drain_vector if side == 2 else geometry.copy_vector(side))
     vector = math.gcd(vector, 16 // width)
-    counts = [*planned.counts[:-1], ceil_div(planned.counts[-1], vector)]
-    sweep = Sweep(counts, [1] * len(counts), geometry.threads)
-    places = [sweep.place(lane) for lane in range(geometry.target.subgroup)]
+    counts = [*tile.counts[:-1], ceil_div(tile.counts[-1], vector)]
+    *outer, last = np.unravel_index(np.arange(target.subgroup) % math.prod(counts), counts)
+    swept = tile.offset([*outer, last * vector]) * width
     passes = math.prod(counts) / geometry.threads
-
-    def score(tile: Tile) -> tuple[float, int]:
-        own = [tile.corner(worker) * width for worker in workers]
-        swept = [tile.offset([*x[:-1], x[-1] * vector]) * width for x in places]
-        runs = len(block.runs[side].starts)
-        total = runs * conflicts(own, size, banks) + passes * conflicts(
-            swept, vector * width, banks
-        )
-        return total, tile.size
-
-    def choices(j: int) -> list[Padding]:
-        span = planned.footprint.spans[j]
-        if not any(
-            move and count > 1 for move, count in zip(span.moves, geometry.workers, strict=True)
-        ):
-            return [Padding()]
-        return [Padding(), *(Padding(pad, span.period) for pad in (16, 32, 64))]
-
-    tiles = (
-        Tile(planned.footprint, planned.dtype, geometry.workers, (), padding)
-        for padding in itertools.product(*map(choices, range(planned.outer)))
-    )
-    return min((x for x in (planned, *tiles) if x.size <= planned.size), key=score)
+    return float(total + passes * conflicts(swept.tolist(), vector * width, target.chip.banks))

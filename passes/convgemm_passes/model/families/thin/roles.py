@@ -67,6 +67,11 @@ class Roles:
     def summed(self) -> tuple[int, ...]:
         return self.pixels if self.sums_pixels else self.terms
 
+    @property
+    def is_planar(self) -> bool:
+        """Whether the image's pixels are neighbours in memory, and not its channels."""
+        return self.image.axes[-1].uses((self.dims[self.pixels[-1]],))
+
     @cached_property
     def sliced(self) -> tuple[int, ...]:
         """Along these, workgroups may hold different slices of the filter."""

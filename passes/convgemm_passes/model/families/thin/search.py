@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,30 +23,97 @@ from .roles import Roles, roles_of
 _MOST_THREADS = 512
 _MOST_HELD = 150  # registers
 _KEPT = 6  # of the ways to cut the filter
+_FINALISTS, _HOPELESS = 3, 1.6  # cuts of each family, and their time over the best
+_FEW_TERMS = 32  # Multiply-adds can keep up with memory.
+# A family, a cut of the filter, the copies and the pitch.
+_Kind: TypeAlias = tuple[str, dict[int, int], tuple[str, str], int]
 _SIDES = (1, 2, 4, 8, 16)
 
 
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
+    """Every cut of the filter is tried on a few pixels, and the best cuts on all blocks of them."""
     roles = roles_of(problem)
     assert roles is not None
-    for block in _blocks(roles, target):
-        yield from _with_workers(block)
-
-
-def _blocks(roles: Roles, target: Target) -> Iterator[Block]:
     families = [PACKED] * can_pack(roles, target)
-    if not families or math.prod(roles.extents[i] for i in roles.terms) <= 32:
+    if not families or math.prod(roles.extents[i] for i in roles.terms) <= _FEW_TERMS:
         families.append(WINDOW)
-    for family in families:
-        copies = [(SHARED, SHARED)]
-        if family == WINDOW:
-            copies += [(DIRECT, DIRECT)] + [(DIRECT, SHARED)] * (not roles.sums_pixels)
-        widths = pitches(roles) if family == PACKED else [0]
-        for held, pixels in itertools.product(_cuts(roles, family), _pixel_blocks(roles, family)):
-            sides = tuple({**held, **pixels}[i] for i in range(len(roles.dims)))
-            if math.prod(sides) <= MOST_PRODUCTS[family]:
-                for copy, pitch in itertools.product(copies, widths):
-                    yield block_of(roles, target, family, sides, copy, pitch)
+    found: dict[Block, dict[Schedule, float]] = {}
+
+    def best_time(kind: _Kind, pixels: dict[int, int]) -> float:
+        family, cut, copies, pitch = kind
+        sides = tuple({**cut, **pixels}[i] for i in range(len(roles.dims)))
+        block = block_of(roles, target, family, sides, copies, pitch)
+        if block not in found and math.prod(sides) <= MOST_PRODUCTS[family]:
+            found[block] = dict(_with_workers(block))
+        return min(found.get(block, {}).values(), default=math.inf)
+
+    def first_time(kind: _Kind) -> float:
+        times = (best_time(kind, pixels) for pixels in _trial_blocks(roles, kind[0]))
+        return next((time for time in times if time < math.inf), math.inf)
+
+    times = {family: sorted(_kinds(roles, family), key=first_time) for family in families}
+    least = min((first_time(kinds[0]) for kinds in times.values() if kinds), default=0)
+    for kind in (kind for kinds in times.values() for kind in kinds[:_FINALISTS]):
+        if first_time(kind) < _HOPELESS * least:
+            _descend(_ladders(roles), _trial_blocks(roles, kind[0])[0], partial(best_time, kind))
+    ranking = sorted((x for each in found.values() for x in each.items()), key=lambda x: x[1])
+    return (schedule for schedule, _ in ranking)
+
+
+def _descend(
+    ladders: dict[int, list[int]], start: dict[int, int], time: Callable[[dict[int, int]], float]
+) -> None:
+    """Moves to the best block that differs along one dimension, until there is no better."""
+    while True:
+        rivals = [{**start, i: side} for i, sides in ladders.items() for side in sides]
+        best = min(rivals, key=time)
+        if time(best) >= time(start):
+            return
+        start = best
+
+
+def _kinds(roles: Roles, family: str) -> list[_Kind]:
+    copies = [(SHARED, SHARED)]
+    if family == WINDOW:
+        copies += [(DIRECT, DIRECT)] + [(DIRECT, SHARED)] * (not roles.sums_pixels)
+    widths = pitches(roles) if family == PACKED else [0]
+    return list(itertools.product([family], _cuts(roles, family), copies, widths))
+
+
+def _ladders(roles: Roles) -> dict[int, list[int]]:
+    """Blocks extend along the last axis and along windows, as far as divides them evenly."""
+
+    def sides(i: int) -> list[int]:
+        windowed = any(len(x.terms) > 1 and x.uses((roles.dims[i],)) for x in roles.image.axes)
+        wanted = _SIDES if windowed or i == roles.pixels[-1] else (1,)
+        aligned = {side for side in wanted if side <= roles.lengths[i] and roles.is_planar}
+        return sorted(
+            {_even(roles.lengths[i], side) for side in wanted}
+            | (aligned if i == roles.pixels[-1] else set())
+        )
+
+    return {i: sides(i) for i in roles.pixels}
+
+
+def _trial_blocks(roles: Roles, family: str) -> list[dict[int, int]]:
+    """A usual block, and then smaller ones."""
+    ladders = _ladders(roles)
+    long = [i for i in roles.pixels if len(ladders[i]) > 1][:-3:-1]
+    shapes = [(1, 8), (1, 2)] if family == PACKED and len(long) > 1 else [(4, 4), (2, 2)]
+    if roles.is_planar:
+        shapes.insert(0, (CHUNK, 4))
+    return [
+        {
+            i: _even(roles.lengths[i], dict(zip(long, shape, strict=False)).get(i, 1))
+            for i in ladders
+        }
+        for shape in (*shapes, ())
+    ]
+
+
+def _even(length: int, side: int) -> int:
+    """The shortest side that cuts a length into as few pieces."""
+    return int(ceil_div(length, ceil_div(length, side)))
 
 
 def _cuts(roles: Roles, family: str) -> list[dict[int, int]]:
@@ -75,6 +143,10 @@ def _cuts(roles: Roles, family: str) -> list[dict[int, int]]:
         if packed:
             every = math.prod(roles.extents[i] for i in roles.columns)
             filled = columns >= min(CHUNK, every) and (groups == 1 or columns < 4 * CHUNK)
+            if roles.is_planar and groups == 1:  # Neighbouring pixels fill the columns.
+                filled = True
+            elif roles.is_planar:
+                continue
             line = math.prod(cut[i] for i in held if roles.image.pitch(roles.dims[i]) < 32)
             registers = terms * groups / min(line, CHUNK) * ceil_div(columns, CHUNK)
             registers *= 1 + roles.sums_pixels
@@ -90,21 +162,8 @@ def _cuts(roles: Roles, family: str) -> list[dict[int, int]]:
     return [cut for _, cut in sorted(scored, key=lambda entry: entry[0])[:_KEPT]]
 
 
-def _pixel_blocks(roles: Roles, family: str) -> Iterator[dict[int, int]]:
-    """Blocks extend along the two innermost axes, as far as divides them evenly."""
-    choices = [{1}] * len(roles.pixels[:-2])
-    for i in roles.pixels[-2:]:
-        windowed = any(len(x.terms) > 1 and x.uses((roles.dims[i],)) for x in roles.image.axes)
-        length, last = roles.lengths[i], i == roles.pixels[-1]
-        sides = _SIDES if windowed or last else (1,)
-        if family == PACKED and last and len(choices) and len(choices[-1]) > 1:
-            sides = _SIDES[:3]
-        choices.append({ceil_div(length, ceil_div(length, side)) for side in sides})
-    for choice in itertools.product(*map(sorted, choices)):
-        yield dict(zip(roles.pixels, choice, strict=True))
-
-
-def _with_workers(block: Block) -> Iterator[Schedule]:
+def _with_workers(block: Block) -> Iterator[tuple[Schedule, float]]:
+    """The best schedule for each number of stages, and its time."""
     roles, target = block.roles, block.target
     if Geometry(block, [1] * len(roles.dims), 1).registers > 4 * MOST_REGISTERS:
         return
@@ -123,7 +182,7 @@ def _with_workers(block: Block) -> Iterator[Schedule]:
         choice, best = np.unravel_index(times.argmin(), times.shape)
         if times[choice, best] < math.inf:
             count = {"splits" if roles.sums_pixels else "shares": int(shares[choice, best])}
-            yield Schedule(
+            schedule = Schedule(
                 block.family,
                 block.sides,
                 (),
@@ -133,6 +192,7 @@ def _with_workers(block: Block) -> Iterator[Schedule]:
                 pitch=block.pitch,
                 **count,  # type: ignore[arg-type]
             )
+            yield schedule, float(times[choice, best])
 
 
 def _workers(block: Block) -> list[Any]:
@@ -143,13 +203,17 @@ def _workers(block: Block) -> list[Any]:
     for i, (length, side) in enumerate(zip(roles.lengths, block.sides, strict=True)):
         count = ceil_div(length, side)
         ladder = [1 << n for n in range(10)] + [3, 6, 12]
-        counts = {ceil_div(count, ceil_div(count, n)) for n in ladder}
+        counts = {_even(count, n) for n in ladder}
         counts |= {n for n in ladder[:10] if n < count}
         options = np.array([count] if i not in roles.sliced + roles.pixels else sorted(counts))
         rows = np.column_stack([rows.repeat(len(options), 0), np.tile(options, len(rows))])
         rows = rows[rows.prod(1) <= most]
     # Few lanes may idle, unless there is no work for more.
-    unit, dims = (ROWS, roles.pixels) if block.family == PACKED else (32, range(len(roles.dims)))
+    unit, dims = (
+        (ROWS, roles.pixels)
+        if block.family == PACKED
+        else (block.target.subgroup, range(len(roles.dims)))
+    )
     used = rows[:, list(dims)].prod(1)
     filled = used / (ceil_div(used, unit) * unit)
     return list(rows[filled >= 0.74 * filled.max(initial=0)].T)

@@ -36,7 +36,8 @@ class Sweep:
             return
         count, period = self.counts[axis], self._periods[axis]
         sides = {ceil_div(count, ceil_div(count, side)) for side in range(1, min(count, room) + 1)}
-        sides = {1, *(min(ceil_div(side, period) * period, count) for side in sides)}
+        sides = {min(ceil_div(side, period) * period, count) for side in sides}
+        sides |= {side for side in range(1, min(period, count) + 1) if period % side == 0}
         sides = {side for side in sides if side <= room}
         least = min(ceil_div(_COALESCED, together), max(sides))
         for side in (side for side in sides if side >= least):

@@ -72,6 +72,15 @@ class Tile:
         axes = zip(positions, self.strides, self.pads, self.periods, strict=True)
         return sum(x * s + (x // period * pad if pad else 0) for x, s, pad, period in axes)
 
+    def offset_of(self, point: Sequence[Any]) -> Any:
+        """Of a point of the workgroup's box, in a tile that has no windows."""
+        return self.offset(
+            [
+                sum(x * (rate // span.step) for x, rate in zip(point, span.rates, strict=True))
+                for span in self.footprint.spans
+            ]
+        )
+
     def corner(self, worker: Sequence[Any]) -> Any:
         """What to add to the offset of a position in a worker's own footprint."""
         total = self.offset(self.margins)

@@ -3,6 +3,7 @@
 from ...schedule import Plan, split_cycles
 from ...size import ceil_div, typical
 from ...types import BYTES
+from ..overlap import overlapped
 from .geometry import (
     DEPTH_BYTES,
     SLAB,
@@ -33,7 +34,7 @@ def cycles(plan: Plan) -> float:
     # A narrow instruction waits on shared memory.
     products = instructions * 0.89 * max(columns / 2, 27 + columns / 4)
     engine, threads, cache = _copy_cycles(plan, streamed(plan))
-    step = _overlapped(
+    step = overlapped(
         4,
         products + _STEP + _INTERFERENCE * threads,
         engine,
@@ -48,17 +49,12 @@ def cycles(plan: Plan) -> float:
     )
     drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
     loop, waves = plan.mean_steps * step + _TILE, ceil_div(tiles, workgroups(plan))
-    later = loop + drain if schedule.teams == 1 else _overlapped(4, loop, (loop + drain) / 2)
+    later = loop + drain if schedule.teams == 1 else overlapped(4, loop, (loop + drain) / 2)
     start: float = _LAUNCH + _TENSOR_MAP * ("tma" in schedule.copies)
     if schedule.resident:
         start += plan.steps * max(_copy_cycles(plan, (1,))) / 4
-    busy = _overlapped(2.5, loop + drain + (waves - 1) * later, 0.87 * plan.dram_cycles)
-    return start + busy + split_cycles(plan.problem, plan.target, schedule.splits)
-
-
-def _overlapped(sharpness: float, *times: float) -> float:
-    """The time of activities that overlap: the sharper, the nearer to the longest of them."""
-    return float(sum(time**sharpness for time in times) ** (1 / sharpness))
+    busy = overlapped(2.5, loop + drain + (waves - 1) * later, 0.87 * plan.dram_cycles)
+    return float(start + busy + split_cycles(plan.problem, plan.target, schedule.splits))
 
 
 def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, float]:

@@ -2,13 +2,13 @@
 
 import math
 
-from ...contraction import Access, Space
 from ...gather import Gather
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div, typical
 from ...tensor_map import MapAxis, tensor_map
 from ...types import BYTES
+from ..tiled import runs_along_rows
 
 WARPGROUP = 128  # threads
 SLAB = 64  # rows of one instruction
@@ -113,14 +113,8 @@ def gather(plan: Plan, side: int) -> Gather:
 
 
 def is_asynchronous(plan: Plan, side: int) -> bool:
-    """Whether a gather can use cp.async, which moves 4 bytes or more and cannot transpose."""
-    copy = gather(plan, side)
-    return copy.load_axis == copy.store_axis and copy.vector * element_bytes(plan) >= 4
+    return gather(plan, side).can_be_asynchronous(element_bytes(plan))
 
 
 def element_bytes(plan: Plan) -> int:
     return BYTES[plan.problem.a.dtype]
-
-
-def runs_along_rows(access: Access, rows: Space) -> bool:
-    return BYTES[access.dtype] == 2 and access.vector(rows[-1], 8) > 1

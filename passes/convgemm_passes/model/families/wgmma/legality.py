@@ -65,7 +65,7 @@ def check(plan: Plan) -> None:
                 f"give it no pad and a swizzle from {widths}",
             )
         require(
-            schedule.padding[2].is_aligned_pad,
+            schedule.padding[2].is_aligned_pad and not schedule.padding[2].offset,
             "the padding would misalign the result's shared tile",
             "give it a pad that is a multiple of 16 bytes, a period and no swizzle",
         )

@@ -13,11 +13,11 @@ from ...size import ceil_div, typical
 from ...target import Target
 from ...tiling import Tiling, line_box
 from ...types import BYTES
+from ..tiled import runs_along_rows
 from .geometry import (
     DEPTH_BYTES,
     MOST_ACCUMULATORS,
     SLAB,
-    runs_along_rows,
 )
 from .memory import promote
 

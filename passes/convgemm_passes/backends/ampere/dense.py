@@ -1,0 +1,103 @@
+"""The tiled kernel: cp.async keeps several stages ahead of ldmatrix and mma.sync."""
+
+import itertools
+from collections.abc import Callable
+
+from ...kernels import main_loop
+from ...kernels.builder import Index, Value
+from ...kernels.gather import Step, chunks
+from ...kernels.kernel import Kernel, grid
+from ...kernels.main_loop import Barriers, Role, Tile
+from ...kernels.matrix.stages import Stages, WordCopy
+from ...kernels.matrix.strips import Strips
+from ...model.families.matrix import geometry
+from ...model.schedule import Plan
+from ..ptx import address, ptx
+from .fragments import Fragments, mma_sync
+from .gather import gather_asynchronously
+
+
+def emit(plan: Plan, parameters: int) -> Kernel:
+    kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
+    kernel.attributes.append(f"nvvm.minctasm = {max(geometry.occupancy(plan), 1)} : i32")
+    stages = Stages(kernel, plan)
+    copies = [
+        (_AsyncCopy if geometry.is_asynchronous(plan, side) else WordCopy)(stages, side)
+        for side in (0, 1)
+    ]
+    main_loop.run(kernel, plan, Role(_Groups(kernel, plan), copies, _MmaSync(stages)))
+    return kernel
+
+
+class _AsyncCopy(WordCopy):
+    def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
+        start = address(self._kernel, self._stages.array.memref, "i32")
+        gather_asynchronously(
+            self._tensor,
+            chunks(self._gather, self._kernel.thread, self._side, step),
+            lambda chunk: start + self._place(stage, chunk),
+        )
+        return lambda: None
+
+
+class _Groups(Barriers):
+    """Each step's copies are a group. Only the oldest has to have arrived."""
+
+    def __init__(self, kernel: Kernel, plan: Plan) -> None:
+        super().__init__(kernel, plan)
+        self._pending = plan.schedule.stages - 2
+
+    def after_write(self, stage: Index) -> None:
+        ptx(self._kernel, f"cp.async.commit_group; cp.async.wait_group {self._pending};")
+        super().after_write(stage)
+
+
+class _MmaSync:
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._kernel, self._plan = stages, stages.kernel, stages.plan
+        self._fragments = Fragments(self._kernel)
+        self._strips = Strips(stages, self._sync_warp)
+        self._base = address(self._kernel, stages.array.memref, "i32")
+        self._starts = [range(0, side, 16) for side in geometry.own_tile(self._plan)]
+
+    def start(self, tile: Tile) -> list[Index]:
+        zero = self._kernel.constant(0, self._plan.problem.accumulator)
+        return [zero] * (8 * len(self._starts[0]) * len(self._starts[1]))
+
+    def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
+        values = [self._kernel.value(x) for x in sums]
+        dtypes = [x.dtype for x in self._plan.problem.factors]
+        for k in range(0, self._plan.schedule.tile[2], geometry.matrix(self._plan).shape[2]):
+            a, b = ([self._load(stage, side, x, k) for x in self._starts[side]] for side in (0, 1))
+            halves = [half for x in b for half in (x[:2], x[2:])]
+            for i, (x, y) in enumerate(itertools.product(a, halves)):
+                values[4 * i : 4 * i + 4] = mma_sync(dtypes, x, y, values[4 * i : 4 * i + 4])
+        return [*values]
+
+    def settle(self, sums: list[Index]) -> list[Index]:
+        """The last steps' copies, of nothing, still write zeros."""
+        ptx(self._kernel, "cp.async.wait_all;")
+        self._kernel.barrier()
+        return sums
+
+    def drain(self, tile: Tile, sums: list[Index]) -> None:
+        strips, lane, count = self._strips, self._stages.lane, 8 * len(self._starts[1])
+
+        def write(number: int) -> None:
+            for i in range(0, count, 2):
+                offset = strips.tile.offset(lane // 4 + i % 4 * 4, lane % 4 * 8 + i // 4 * 32)
+                pair = [self._kernel.value(x) for x in sums[number * count + i :][:2]]
+                self._fragments.store(self._base + strips.start + offset, pair, pair[0].type, True)
+
+        strips.drain(tile, write)
+
+    def _sync_warp(self) -> None:
+        ptx(self._kernel, "bar.warp.sync -1;")
+
+    def _load(self, stage: Index, side: int, row: int, k: int) -> list[Value]:
+        """Four matrices. A's follow one another down its rows first, and B's along K."""
+        stages, turned = self._stages, geometry.transposed(self._plan, side)
+        lane, (line, byte) = stages.lane, stages.corner_of(side, row, k)
+        down, along = (lane // 8 % 2, lane // 16)[:: 1 if turned == bool(side) else -1]
+        place = stages.place(stage, side, line + (down * 8 + lane % 8), byte + along * 16)
+        return self._fragments.load_matrices(self._base + place, 4, turned)

@@ -1,0 +1,27 @@
+"""The kernels for thin layers."""
+
+from ...kernels.kernel import Kernel
+from ...kernels.thin import loop
+from ...kernels.thin.frame import Frame
+from ...kernels.thin.window import Window
+from ...model.schedule import Plan
+from ..ptx import ptx
+from .factors import AmpereFactor
+from .packed import Packed
+
+
+def emit(plan: Plan, parameters: int) -> Kernel:
+    frame = Frame(plan, parameters)
+    kernel, geometry = frame.kernel, frame.geometry
+    kernel.attributes.append(f"nvvm.minctasm = {int(geometry.occupancy)} : i32")
+    factors, results = loop.bind(frame, AmpereFactor)
+
+    def wait() -> None:
+        if any(x.is_asynchronous for x in factors):
+            ptx(kernel, "cp.async.wait_all;")
+
+    multiplier = (Packed if geometry.packed else Window)(frame, factors, results)
+    loop.run(frame, factors, results, multiplier, wait)
+    if isinstance(multiplier, Packed):
+        multiplier.mend()
+    return kernel

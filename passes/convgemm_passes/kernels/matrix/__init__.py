@@ -1,0 +1,1 @@
+"""What the back ends with subgroup matrix instructions have in common."""
