@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ..kernels import direct
 from ..kernels.kernel import Kernel
+from ..kernels.tensor import Tensor
 from ..model.families.matrix.geometry import matrix
 from ..model.matrix import COOPERATIVE, MMA_SYNC
 from ..model.schedule import Plan
@@ -17,8 +18,11 @@ def _matrix(plan: Plan, parameters: int) -> Kernel:
 
 
 def _window(plan: Plan, parameters: int) -> Kernel:
-    emit = thin.emit if plan.target.is_ampere_or_later else portable.emit_window
-    return emit(plan, parameters)
+    if plan.target.is_ampere_or_later:
+        return thin.emit(plan, parameters)
+    return portable.emit_window(
+        plan, parameters, amd.Buffer if plan.target.backend == "rocm" else Tensor
+    )
 
 
 # By family of schedules. Each takes a plan and the number of dynamic extents.

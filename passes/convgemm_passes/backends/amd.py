@@ -1,16 +1,16 @@
 """AMD's matrix instructions, MFMA and WMMA, and buffer loads whose range check is the padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from ..kernels import main_loop, vectors
-from ..kernels.builder import Index, Value, select
+from ..kernels.builder import Flag, Index, Value, select
 from ..kernels.gather import Step
 from ..kernels.kernel import Kernel, grid
 from ..kernels.main_loop import Barriers, Role
 from ..kernels.matrix.lanes import LaneMma
 from ..kernels.matrix.stages import Stages, WordCopy
-from ..kernels.walk import Point
+from ..kernels.tensor import Tensor
 from ..model.families.matrix import geometry
 from ..model.schedule import Plan
 from ..model.types import BYTES, stored
@@ -20,11 +20,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
     kernel.fixes_subgroups = True
     stages = Stages(kernel, plan)
-    # A buffer's range is 32 bits.
-    copies = [
-        (BufferCopy if kernel.offset_type(x) == "i32" else WordCopy)(stages, side)
-        for side, x in enumerate(plan.problem.factors)
-    ]
+    copies = [_Copy(stages, side, Buffer) for side in (0, 1)]
     mma = LaneMma(stages, partial(multiply, stages))
     main_loop.run(kernel, plan, Role(Barriers(kernel, plan), copies, mma))
     return kernel
@@ -46,27 +42,27 @@ def multiply(stages: Stages, a: list[Value], b: list[Value], sums: list[Value]) 
     return vectors.elements(stages.kernel.impure(text, total.type))
 
 
-class BufferCopy(WordCopy):
-    """Where nothing lies it reads just past the buffer, which gives zero."""
+class Buffer(Tensor):
+    """Where nothing lies it reads just past the end, which gives zero.
 
-    def __init__(self, stages: Stages, side: int) -> None:
-        super().__init__(stages, side)
-        memref = self._tensor.memref
+    A buffer's range is 32 bits. A tensor that may be larger is read plainly.
+    """
+
+    def masked(self, piece: Value, valid: Flag) -> Value:
+        return piece if self._offset_type == "i32" else super().masked(piece, valid)
+
+    def _read(self, offset: Index, valid: Flag) -> Value:
+        if self._offset_type != "i32":
+            return super()._read(offset, valid)
+        memref, end = self.memref, self.kernel.size(self.access.elements // self.vector)
         buffer = f"{memref.type.split(', #')[0]}, #amdgpu.address_space<fat_raw_buffer>>"
         text = f"amdgpu.fat_raw_buffer_cast {memref} resetOffset : {memref.type} to {buffer}"
-        self._buffer = self._kernel.impure(text, buffer)
+        return self._read_from(self.kernel.pure(text, buffer, memref), select(valid, offset, end))
 
+
+class _Copy(WordCopy):
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         complete = super().fetch(step, stage)
         # Or the scheduler would sink the loads to their uses, below the products.
         self._kernel.effect("rocdl.sched.barrier none")
         return complete
-
-    def _load(self, points: Sequence[Point]) -> Callable[[], Value]:
-        kernel, tensor = self._kernel, self._tensor
-        offset, valid = tensor.locate(points)
-        end = kernel.size(tensor.access.elements // tensor.vector)
-        index = kernel.cast("index_cast", select(valid, offset, end), "index")
-        text = f"memref.load {self._buffer}[{index}] : {self._buffer.type}"
-        bits = kernel.pure(text, tensor.element, hoist=False)
-        return lambda: bits

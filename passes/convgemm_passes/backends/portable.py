@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ..kernels import main_loop, vectors
 from ..kernels.builder import Index, Value
@@ -32,9 +33,9 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     return kernel
 
 
-def emit_window(plan: Plan, parameters: int) -> Kernel:
+def emit_window(plan: Plan, parameters: int, reader: type[Tensor] = Tensor) -> Kernel:
     frame = Frame(plan, parameters)
-    factors, results = loop.bind(frame, Factor)
+    factors, results = loop.bind(frame, partial(Factor, reader=reader))
     loop.run(frame, factors, results, Window(frame, factors, results))
     return frame.kernel
 

@@ -76,14 +76,24 @@ class Tensor:
 
         Where nothing lies it reads the tensor's start, and gives zero if asked to.
         """
-        kernel, pieces = self.kernel, []
+        pieces = []
         for i in range(0, self._length if self.access.uses((self._dim,)) else 1, self.vector):
             offset, valid = self.locate([point.moved(self._dim.name, i) for point in points])
-            index = kernel.cast("index_cast", select(valid, offset, 0), "index")
-            text = f"memref.load {self.memref}[{index}] : {self.memref.type}"
-            piece = kernel.pure(text, self.element, hoist=False)
-            pieces.append(kernel.value(select(valid, piece, 0), piece.type) if zero else piece)
+            piece = self._read(offset, valid)
+            pieces.append(self.masked(piece, valid) if zero else piece)
         return vectors.concatenate(pieces)
+
+    def masked(self, piece: Value, valid: Flag) -> Value:
+        """Zero in place of what a load gave where nothing lies."""
+        return self.kernel.value(select(valid, piece, 0), piece.type)
+
+    def _read(self, offset: Index, valid: Flag) -> Value:
+        return self._read_from(self.memref, select(valid, offset, 0))
+
+    def _read_from(self, memref: Value, offset: Index) -> Value:
+        index = self.kernel.cast("index_cast", offset, "index")
+        text = f"memref.load {memref}[{index}] : {memref.type}"
+        return self.kernel.pure(text, self.element, hoist=False)
 
     def store(self, points: Sequence[Point], run: Value) -> None:
         kernel = self.kernel

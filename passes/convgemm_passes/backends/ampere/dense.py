@@ -1,7 +1,9 @@
 """The tiled kernel: cp.async keeps several stages ahead of ldmatrix and mma.sync."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from ...kernels import main_loop
 from ...kernels.builder import Index, Value
@@ -12,32 +14,44 @@ from ...kernels.matrix.stages import Stages, WordCopy
 from ...kernels.matrix.strips import Strips
 from ...model.families.matrix import geometry
 from ...model.schedule import Plan
+from ...model.size import ceil_div
 from ..ptx import address, ptx
 from .fragments import Fragments, mma_sync
-from .gather import gather_asynchronously
+from .gather import copy_chunk
+
+# Copies that are yet to start. They go between the products, which hide their arithmetic.
+_Queue = deque[Callable[[], None]]
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
     kernel.attributes.append(f"nvvm.minctasm = {max(geometry.occupancy(plan), 1)} : i32")
     stages = Stages(kernel, plan)
+    queue: _Queue = deque()
     copies = [
-        (_AsyncCopy if geometry.is_asynchronous(plan, side) else WordCopy)(stages, side)
+        _AsyncCopy(stages, side, queue) if geometry.is_asynchronous(plan, side) else WordCopy(stages, side)
         for side in (0, 1)
     ]
-    main_loop.run(kernel, plan, Role(_Groups(kernel, plan), copies, _MmaSync(stages)))
+    main_loop.run(kernel, plan, Role(_Groups(kernel, plan), copies, _MmaSync(stages, queue)))
     return kernel
 
 
+def _issue(queue: _Queue, count: int) -> None:
+    for _ in range(min(count, len(queue))):
+        queue.popleft()()
+
+
 class _AsyncCopy(WordCopy):
+    def __init__(self, stages: Stages, side: int, queue: _Queue) -> None:
+        super().__init__(stages, side)
+        self._queue = queue
+
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         start = address(self._kernel, self._stages.array.memref, "i32")
-        gather_asynchronously(
-            self._tensor,
-            chunks(self._gather, self._kernel.thread, self._side, step),
-            lambda chunk: start + self._place(stage, chunk),
-        )
-        return lambda: None
+        for _, chunk in chunks(self._gather, self._kernel.thread, self._side, step):
+            place = start + self._place(stage, chunk)
+            self._queue.append(partial(copy_chunk, self._tensor, chunk, place))
+        return lambda: _issue(self._queue, len(self._queue))
 
 
 class _Groups(Barriers):
@@ -53,9 +67,9 @@ class _Groups(Barriers):
 
 
 class _MmaSync:
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: Stages, queue: _Queue) -> None:
         self._stages, self._kernel, self._plan = stages, stages.kernel, stages.plan
-        self._fragments = Fragments(self._kernel)
+        self._fragments, self._queue = Fragments(self._kernel), queue
         self._strips = Strips(stages, self._sync_warp)
         self._base = address(self._kernel, stages.array.memref, "i32")
         self._starts = [range(0, side, 16) for side in geometry.own_tile(self._plan)]
@@ -67,11 +81,16 @@ class _MmaSync:
     def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         values = [self._kernel.value(x) for x in sums]
         dtypes = [x.dtype for x in self._plan.problem.factors]
-        for k in range(0, self._plan.schedule.tile[2], geometry.matrix(self._plan).shape[2]):
+        depths = range(0, self._plan.schedule.tile[2], geometry.matrix(self._plan).shape[2])
+        # With two stages the copies are needed by the next step, so they start in its first half.
+        turns = len(depths) if self._plan.schedule.stages > 2 else ceil_div(len(depths), 2)
+        each = ceil_div(len(self._queue), turns)
+        for k in depths:
             a, b = ([self._load(stage, side, x, k) for x in self._starts[side]] for side in (0, 1))
             halves = [half for x in b for half in (x[:2], x[2:])]
             for i, (x, y) in enumerate(itertools.product(a, halves)):
                 values[4 * i : 4 * i + 4] = mma_sync(dtypes, x, y, values[4 * i : 4 * i + 4])
+            _issue(self._queue, each)
         return [*values]
 
     def settle(self, sums: list[Index]) -> list[Index]:

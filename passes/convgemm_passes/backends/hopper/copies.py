@@ -11,7 +11,7 @@ from ...kernels.tensor import Tensor, coordinate
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
-from ..ampere.gather import gather_asynchronously
+from ..ampere.gather import copy_chunk
 from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
 from .ring import MAP_BYTES, Ring
 
@@ -55,8 +55,8 @@ class PlainCopy(_Copy):
 
 class AsyncCopy(_Copy):
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
-        own = chunks(self._gather, self._thread, self._side, step)
-        gather_asynchronously(self._tensor, own, lambda chunk: self._destination(stage, chunk))
+        for _, chunk in chunks(self._gather, self._thread, self._side, step):
+            copy_chunk(self._tensor, chunk, self._destination(stage, chunk))
         ptx(
             self._kernel,
             "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",

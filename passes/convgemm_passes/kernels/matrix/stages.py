@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ...model.families.matrix import geometry
 from ...model.schedule import Plan
 from .. import vectors
-from ..builder import Index, Value, select, shifted
+from ..builder import Index, Value, shifted
 from ..gather import Chunk, Step, chunks
 from ..kernel import Kernel
 from ..shared import SharedArray
@@ -44,12 +44,12 @@ class Stages:
 class WordCopy:
     """Loads into registers; packs and stores once the products in between are done."""
 
-    def __init__(self, stages: Stages, side: int) -> None:
+    def __init__(self, stages: Stages, side: int, reader: type[Tensor] = Tensor) -> None:
         plan = stages.plan
         self._stages, self._side, self._kernel = stages, side, stages.kernel
         self._gather, self._width = geometry.gather(plan, side), geometry.width(plan)
         access, copy = plan.problem.factors[side], self._gather
-        self._tensor = Tensor(self._kernel, access, copy.dim, copy.vector, as_bits=True)
+        self._tensor = reader(self._kernel, access, copy.dim, copy.vector, as_bits=True)
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         loaded = [
@@ -72,7 +72,7 @@ class WordCopy:
     def _load(self, points: Sequence[Point]) -> Callable[[], Value]:
         """Starts a load. Returns what gives its bits, or zero where nothing lies."""
         bits, (_, valid) = self._tensor.load(points, zero=False), self._tensor.locate(points)
-        return lambda: self._kernel.value(select(valid, bits, 0), bits.type)
+        return lambda: self._tensor.masked(bits, valid)
 
     def _packed(self, loads: list[list[Value]], element: int) -> list[Value]:
         """A chunk's four words. Under a transpose, each load gives it one element."""

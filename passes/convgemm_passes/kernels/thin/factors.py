@@ -27,7 +27,7 @@ def visit(kernel: Kernel, sweep: Sweep, vector: int) -> Iterator[tuple[list[Inde
 class Factor:
     """A shared tile is filled through registers. A back end may know a better way."""
 
-    def __init__(self, frame: Frame, side: int) -> None:
+    def __init__(self, frame: Frame, side: int, reader: type[Tensor] = Tensor) -> None:
         geometry, block = frame.geometry, frame.block
         self.frame, self.tile, self.runs = frame, geometry.tiles[side], block.runs[side]
         self.side, self.is_shared = side, block.copies[side] == SHARED
@@ -35,7 +35,7 @@ class Factor:
         vector = int(geometry.copy_vector(side)) if self.is_shared else self.runs.length
         self._dims = [Dim(str(j), span.axis.extent) for j, span in enumerate(self._spans)]
         access = Access(dtype, tuple(map(Axis.along, self._dims)))
-        self.tensor = Tensor(frame.kernel, access, self._dims[-1], vector)
+        self.tensor = reader(frame.kernel, access, self._dims[-1], vector)
         if self.is_shared:
             size = self.tile.size * geometry.copies_of(side)
             self.array = SharedArray(frame.kernel, self.tile.dtype, size, self._unit())

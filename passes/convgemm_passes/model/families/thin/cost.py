@@ -14,7 +14,46 @@ from ..overlap import overlapped
 from .block import DIRECT, SHARED
 from .geometry import AHEAD, Geometry
 
-K = {'alone':0.5,'warm':0.6,'alone2':0.5,'sector':0.5,'conflict':0.5,'launch': 1740.0, 'sum': 2490.0, 'split': 12.4, 'partial': 0.781, 'latency': 404.0, 'barrier': 51.7, 'serial': 0.961, 'issue': 0.661, 'lsu': 0.554, 'matrix': 1.56, 'half': 0.829, 'cache': 0.617, 'request': 0.976, 'copy': 14.5, 'drain': 6.59, 'load': 0.856, 'tile': 104.0, 'dram': 0.912, 'sharp': 1.49, 'sharp2': 1.98, 'setup': 331.0, 'table': 6.33, 'hidden': 0.398, 'store': 2.57, 'narrow': 0.0104, 'hot': 1.64, 'cold': 0.261, 'code': 0.121, 'convoy': 0.115, 'mma': 0.913, 'ragged': 0.439, 'masked': 0.0842, 'partsum': 0.366}
+K = {
+    "alone": 0.738,
+    "warm": 0.692,
+    "alone2": 0.209,
+    "sector": 0.625,
+    "conflict": 1.06,
+    "launch": 2000.0,
+    "sum": 2560.0,
+    "split": 15.5,
+    "partial": 1.21,
+    "latency": 402.0,
+    "barrier": 73.8,
+    "serial": 0.351,
+    "issue": 0.59,
+    "lsu": 0.376,
+    "matrix": 1.32,
+    "half": 0.802,
+    "cache": 0.65,
+    "request": 1.6,
+    "copy": 14.2,
+    "drain": 12.7,
+    "load": 0.103,
+    "tile": 119.0,
+    "dram": 0.886,
+    "sharp": 0.409,
+    "sharp2": 1.28,
+    "setup": 296.0,
+    "table": 9.13,
+    "hidden": 0.349,
+    "store": 3.34,
+    "narrow": 0.0133,
+    "hot": 3.48,
+    "cold": 0.287,
+    "code": 0.211,
+    "convoy": 0.119,
+    "mma": 0.689,
+    "ragged": 0.253,
+    "masked": 0.0491,
+    "partsum": 0.972,
+}
 
 
 @dataclass
@@ -50,7 +89,15 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
     start = start + K["cold"] * each.instructions
     step = step * (1 + K["code"] * each.instructions / 2048)
     busy = rounds * (start + steps * step) - start
-    total = K["launch"] + start + overlapped(1 + K["sharp2"] / (1 + K["alone2"] * (rounds / resident) ** 2), busy, _streaming(geometry))
+    total = (
+        K["launch"]
+        + start
+        + overlapped(
+            1 + K["sharp2"] / (1 + K["alone2"] * (rounds / resident) ** 2),
+            busy,
+            _streaming(geometry),
+        )
+    )
     if not roles.sums_pixels:  # The cache serves the readers of a filter's line one by one.
         return total + K["hot"] * shares / rounds
     problem = roles.problem

@@ -177,6 +177,8 @@ class Geometry:
             loads = sum(len(block.runs[x].starts) * self.run_registers(x) for x in streams)
             total = held + block.open_runs * block.runs[block.streamed].length
             total += min(loads, AHEAD[block.copies[0]]) + block.runs[0].length
+            if block.copies[0] == DIRECT and not self.target.is_ampere_or_later:
+                total += min(loads, AHEAD[DIRECT]) // self.run_registers(0)  # for their offsets
         for side in streams:
             if block.copies[side] == SHARED:
                 words = ceil_div(self.copy_vector(side) * BYTES[self.roles.image.dtype], 4)

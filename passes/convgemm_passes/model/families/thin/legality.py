@@ -30,7 +30,11 @@ def suits(problem: Contraction, target: Target) -> bool:
     channels = extent([i for i in roles.terms if i in read])
     columns = [i for i in roles.columns if i not in roles.phases]
     filters = extent([i for i in columns if i not in read])
-    return min(channels, filters) <= (THIN_GROUP if read & set(columns) else _THIN)
+    if read & set(columns):
+        return min(channels, filters) <= THIN_GROUP
+    # In a dense layer of few pixels the result is the smallest tensor, but no filter.
+    streams = extent([*roles.terms, *columns]) <= 4 * extent([*roles.pixels])
+    return min(channels, filters) <= _THIN and streams
 
 
 def can_pack(roles: Roles, target: Target) -> bool:
