@@ -6,12 +6,14 @@ from dataclasses import dataclass
 # Name: (default, help). A bool default makes a switch, a string a flag with a value.
 FLAGS: dict[str, tuple[bool | str, str]] = {
     "convgemm-strict": (False, "Fails on a convolution that convgemm would leave to IREE"),
+    "convgemm-allow-tf32": (False, "Lets f32 factors be rounded to TF32 for the matrix units"),
 }
 
 
 @dataclass(frozen=True)
 class Options:
     strict: bool = False
+    allow_tf32: bool = False
     cuda_target: str = ""
     cuda_features: str = ""
 
@@ -20,6 +22,7 @@ class Options:
         """Reads a session's flags, ours and IREE's, spelled as IREE prints them."""
         return cls(
             strict=flags.get("convgemm-strict") == "true",
+            allow_tf32=flags.get("convgemm-allow-tf32") == "true",
             cuda_target=flags.get("iree-cuda-target", ""),
             cuda_features=flags.get("iree-cuda-target-features", ""),
         )

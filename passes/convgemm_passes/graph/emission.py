@@ -33,7 +33,7 @@ def emit_kernels(module: ir.Operation, options: Options) -> None:
     for op in edit.operations(module, conv_op.NAME):
         constants.run_at_load(op)
     each_convolution(
-        module, lambda op, target: _emit(op, read_plan(op, target, "padding"), executables)
+        module, options, lambda op, target: _emit(op, read_plan(op, target, "padding"), executables)
     )
 
 

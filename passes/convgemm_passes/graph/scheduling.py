@@ -1,7 +1,7 @@
 """The four passes that decide a kernel. Each adds to the attributes of `convgemm.conv`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
@@ -36,33 +36,36 @@ def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
             op, "gemm_extents", _Extents(*map(volume, (view.batch, view.m, view.n, view.k)))
         )
 
-    each_convolution(module, decide)
+    each_convolution(module, options, decide)
 
 
 def tile(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         set_attribute(op, "schedule", families.choose_tile(_contraction(op), target))
 
-    each_convolution(module, decide)
+    each_convolution(module, options, decide)
 
 
 def promote_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         set_attribute(op, "schedule", families.promote(read_plan(op, target, "tile")))
 
-    each_convolution(module, decide)
+    each_convolution(module, options, decide)
 
 
 def pad_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         set_attribute(op, "schedule", families.pad(read_plan(op, target, "copies")))
 
-    each_convolution(module, decide)
+    each_convolution(module, options, decide)
 
 
-def each_convolution(module: ir.Operation, action: Callable[[ir.Operation, Target], None]) -> None:
+def each_convolution(
+    module: ir.Operation, options: Options, action: Callable[[ir.Operation, Target], None]
+) -> None:
     ops = edit.operations(module, conv_op.NAME)
     target = read_target(module) if ops else Target()
+    target = replace(target, allows_tf32=options.allow_tf32)
     for op in ops:
         with located(op):
             action(op, target)

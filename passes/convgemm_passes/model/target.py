@@ -103,6 +103,7 @@ class Target:
     subgroup: int = 32
     storage_bits: tuple[int, ...] = (8, 16, 32, 64)
     matrices: tuple[Matrix, ...] = ()
+    allows_tf32: bool = False  # The user does.
 
     @cached_property
     def chip(self) -> Chip:

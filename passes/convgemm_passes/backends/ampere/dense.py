@@ -29,7 +29,9 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     stages = Stages(kernel, plan)
     queue: _Queue = deque()
     copies = [
-        _AsyncCopy(stages, side, queue) if geometry.is_asynchronous(plan, side) else WordCopy(stages, side)
+        _AsyncCopy(stages, side, queue)
+        if geometry.is_asynchronous(plan, side)
+        else WordCopy(stages, side)
         for side in (0, 1)
     ]
     main_loop.run(kernel, plan, Role(_Groups(kernel, plan), copies, _MmaSync(stages, queue)))
