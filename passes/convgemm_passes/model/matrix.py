@@ -47,4 +47,5 @@ AMPERE = (
     Matrix(MMA_SYNC, (16, 8, 16), "f16"),
     Matrix(MMA_SYNC, (16, 8, 16), "bf16"),
     Matrix(MMA_SYNC, (16, 8, 32), "i8"),
+    Matrix(MMA_SYNC, (16, 8, 8), "f32"),  # as TF32
 )

@@ -70,7 +70,7 @@ CHIPS = {
     "gfx120.|rdna4": replace(_RDNA, units=32, matrix_products=1024),
     "adreno": _PHONE,
     "valhall.": replace(_PHONE, shared_cost=3),  # Its shared memory is only its cache.
-    "llvmpipe": Chip(4, 2.0, 2, 8, 8),
+    "llvmpipe": Chip(4, 2.0, 2, 8, 16),
 }
 UNKNOWN_CHIP = Chip(48, 6.0, 24, 128)
 

@@ -1,9 +1,9 @@
 """The tiled kernel: cp.async keeps several stages ahead of ldmatrix and mma.sync."""
 
-import itertools
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ...kernels import main_loop
 from ...kernels.builder import Index, Value
@@ -16,6 +16,7 @@ from ...model.families.matrix import geometry
 from ...model.schedule import Plan
 from ...model.size import ceil_div
 from ..ptx import address, ptx
+from . import tf32
 from .fragments import Fragments, mma_sync
 from .gather import copy_chunk
 
@@ -68,6 +69,16 @@ class _Groups(Barriers):
         super().after_write(stage)
 
 
+def _arithmetic(plan: Plan) -> tuple[Callable[[list[Value]], Any], Callable[..., list[Value]]]:
+    """What to do with each fragment once it is loaded, and with each pair of them."""
+    dtypes = [x.dtype for x in plan.problem.factors]
+    if geometry.splits_factors(plan):
+        return tf32.Halves.of, tf32.multiply_halves
+    if dtypes[0] == "f32":
+        return tf32.rounded, tf32.multiply_rounded
+    return list, partial(mma_sync, dtypes)
+
+
 class _MmaSync:
     def __init__(self, stages: Stages, queue: _Queue) -> None:
         self._stages, self._kernel, self._plan = stages, stages.kernel, stages.plan
@@ -82,16 +93,16 @@ class _MmaSync:
 
     def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
         values = [self._kernel.value(x) for x in sums]
-        dtypes = [x.dtype for x in self._plan.problem.factors]
+        prepare, multiply = _arithmetic(self._plan)
         depths = range(0, self._plan.schedule.tile[2], geometry.matrix(self._plan).shape[2])
         # With two stages the copies are needed by the next step, so they start in its first half.
         turns = len(depths) if self._plan.schedule.stages > 2 else ceil_div(len(depths), 2)
         each = ceil_div(len(self._queue), turns)
         for k in depths:
             a, b = ([self._load(stage, side, x, k) for x in self._starts[side]] for side in (0, 1))
-            halves = [half for x in b for half in (x[:2], x[2:])]
-            for i, (x, y) in enumerate(itertools.product(a, halves)):
-                values[4 * i : 4 * i + 4] = mma_sync(dtypes, x, y, values[4 * i : 4 * i + 4])
+            halves = [prepare(half) for x in b for half in (x[:2], x[2:])]
+            for i, (x, y) in enumerate((x, y) for x in map(prepare, a) for y in halves):
+                values[4 * i : 4 * i + 4] = multiply(x, y, values[4 * i : 4 * i + 4])
             _issue(self._queue, each)
         return [*values]
 

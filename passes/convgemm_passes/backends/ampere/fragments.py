@@ -17,7 +17,7 @@ def mma_sync(
     dtypes: Sequence[str], a: list[Value], b: list[Value], sums: list[Value]
 ) -> list[Value]:
     x, y = ({"i8": "s8"}.get(dtype, dtype) for dtype in dtypes)
-    total, depth = ("f32", 8) if sums[0].type == "f32" else ("s32", 16)
+    total, depth = sums[0].type.replace("i", "s"), {"tf32": 4, "s8": 16, "u8": 16}.get(x, 8)
     text = (
         f"mma.sync.aligned.m16n8k{depth * len(b)}.row.col.{total}.{x}.{y}.{total} "
         f"{registers(0, 4)}, {registers(4, len(a))}, {registers(4 + len(a), len(b))}, "
@@ -75,7 +75,7 @@ class Fragments:
         return [(load(start, 0), load(start, 8)) for start in starts]
 
     def load_table(self, base: Index, offsets: Sequence[Sequence[int | None]], even: bool) -> Value:
-        """Each lane's two elements from anywhere, or zero. `even` says that `base` starts a word."""
+        """Each lane's two elements from anywhere, or zero. An `even` base starts a word."""
         words = even and are_neighbours(offsets, 2)
         halves = [self.by_lane([pair[i] for pair in offsets]) for i in range(1 if words else 2)]
         return self._pair([base + x for x, _ in halves], [valid for _, valid in halves])

@@ -28,7 +28,8 @@ class Packed:
     def __init__(self, frame: Frame, factors: Sequence[Factor], results: Results) -> None:
         kernel, geometry, roles = frame.kernel, frame.geometry, frame.roles
         self._frame, self._kernel, self._block = frame, kernel, frame.block
-        self._holders, self._fragments = (*factors, results), Fragments(kernel)
+        self._holders: list[Factor | Results] = [*factors, results]
+        self._fragments = Fragments(kernel)
         others, self._row_warp = divmod(kernel.thread // WARP, geometry.row_warps)
         self._warp = worker_at(geometry, roles.terms + roles.columns, others)
         self._rows, self._zero = geometry.count(roles.pixels), kernel.constant(0, "f32")

@@ -120,7 +120,9 @@ def undecided(schedule: Schedule) -> Schedule:
 
 @lru_cache(maxsize=1)
 def _thin(problem: Contraction, target: Target) -> list[Schedule]:
-    return list(thin.candidates(problem, target)) if thin.suits(problem, target) else []
+    """With dynamic extents, it is planned for a large size: small ones lose less by that."""
+    large = rescaled(problem, _SCALES[-2])
+    return list(thin.candidates(large, target)) if thin.suits(large, target) else []
 
 
 def _ranked(family: Family, problem: Contraction, target: Target) -> list[Schedule]:

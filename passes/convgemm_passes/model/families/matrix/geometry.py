@@ -8,6 +8,7 @@ from ...matrix import COOPERATIVE, MMA_SYNC, Matrix
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div
+from ...target import Target
 from ...types import BYTES
 from ..tiled import runs_along_rows
 
@@ -19,6 +20,23 @@ def matrix(plan: Plan) -> Matrix:
     found = plan.target.matrix_for(x.dtype for x in plan.problem.factors)
     assert found is not None
     return found
+
+
+def splits_factors(plan: Plan) -> bool:
+    """Whether each f32 factor is two TF32 halves, and each product three instructions."""
+    return _splits(matrix(plan), plan.target)
+
+
+def _splits(instruction: Matrix, target: Target) -> bool:
+    return (instruction.kind, instruction.dtype) == (MMA_SYNC, "f32") and not target.allows_tf32
+
+
+def products_per_cycle(instruction: Matrix, target: Target) -> float:
+    """Of one compute unit."""
+    in_f32 = (
+        1 / 8 if instruction.kind != MMA_SYNC else 1 / 6 if _splits(instruction, target) else 1 / 2
+    )
+    return target.chip.matrix_products * {"i8": 2, "f32": in_f32}.get(instruction.dtype, 1)
 
 
 def width(plan: Plan) -> int:
@@ -123,7 +141,8 @@ def registers(plan: Plan) -> int:
     depth = unit(instruction)[2] * width(plan) // 4
     if instruction.layouts:  # Some lanes may hold copies.
         lanes = math.prod(instruction.layouts[0].thread)
-    total = rows * columns // plan.target.subgroup + 1.5 * (rows + columns) * depth / lanes
+    copies = 4 if splits_factors(plan) else 1.5  # of each fragment
+    total = rows * columns // plan.target.subgroup + copies * (rows + columns) * depth / lanes
     for side in (0, 1):
         copy = gather(plan, side)
         words = 0 if is_asynchronous(plan, side) else ceil_div(copy.vector * width(plan), 4)

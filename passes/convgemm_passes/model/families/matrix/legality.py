@@ -4,11 +4,21 @@ from ...contraction import Contraction
 from ...schedule import Plan, require
 from ...target import Target
 from ..tiled import check_boxes, check_gathering, check_stages
-from .geometry import matrix, reads_through, shared_bytes, stage_bytes, threads, unit
+from .geometry import (
+    matrix,
+    products_per_cycle,
+    reads_through,
+    shared_bytes,
+    stage_bytes,
+    threads,
+    unit,
+)
 
 
 def suits(problem: Contraction, target: Target) -> bool:
-    return target.matrix_for(x.dtype for x in problem.factors) is not None
+    """A consumer card's multiply-adds are faster than three TF32 products."""
+    found = target.matrix_for(x.dtype for x in problem.factors)
+    return found is not None and products_per_cycle(found, target) >= target.chip.fma_lanes
 
 
 def check(plan: Plan) -> None:

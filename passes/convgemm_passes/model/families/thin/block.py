@@ -182,7 +182,7 @@ class Block:
 
     def _results(self, dims: tuple[int, ...]) -> Footprint:
         access = Access(self.staged_type, tuple(Axis.along(self.roles.dims[i]) for i in dims))
-        return Footprint(self.roles, access, self.sides, self._whole, spaced=False)
+        return Footprint(self.roles, access, self.sides, self._whole, in_memory=False)
 
     def _load_length(self, side: int) -> int:
         footprint, limit = self.footprints[side], self.target.vector_limit

@@ -14,6 +14,7 @@ from ...types import BYTES
 from .roles import Roles
 
 CHUNK = 8  # elements in a row of a matrix fragment, and the most in any vector
+_LONGEST_AXIS = 1 << 30  # Coordinates are 32 bits.
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ class Footprint:
         block: Sequence[int],
         whole: Collection[int],
         pitch: int = 0,
-        spaced: bool = True,
+        in_memory: bool = True,
     ) -> None:
         self.roles, self.access, self.block, self.pitch = roles, access, block, pitch
-        self._spacing = roles.spacing if spaced else (1,) * len(block)
+        self._in_memory = in_memory  # and not only in a shared tile, where pixels are adjacent
+        self._spacing = roles.spacing if in_memory else (1,) * len(block)
         axes = list(access.axes)
         while len(axes) > 1 and self._joins(axes[-2], axes[-1], whole):
             axes[-2:] = [_joined(*axes[-2:])]
@@ -110,17 +112,19 @@ class Footprint:
         order = sorted(range(len(outer)), key=lambda j: not slides[j])
         shape = [*(outer[j].count for j in order), int(index.max()) + 1]
         keys = np.ravel_multi_index([*(outer[j].positions for j in order), index], shape)
-        used = np.bincount(keys.ravel()) > 0
-        distinct = np.flatnonzero(used)
+        distinct = np.unique(keys)
         *places, index = np.unravel_index(distinct, shape)
         start = index * length + shift
         starts = [places[order.index(j)] for j in range(len(outer))]
         starts += np.divmod(start, self.pitch) if len(inner) == 2 else [start]
         rows = distinct // math.prod(shape[sum(slides) :])
-        return Runs(length, np.stack(starts, 1), rows, (np.cumsum(used) - 1)[keys], slot)
+        return Runs(length, np.stack(starts, 1), rows, distinct.searchsorted(keys), slot)
 
     def _joins(self, outer: Axis, inner: Axis, whole: Collection[int]) -> bool:
         if not isinstance(inner.extent, int) or inner.checked or _at_run_time(outer.offset):
+            return False
+        short = isinstance(outer.extent, int) and outer.extent * inner.extent < _LONGEST_AXIS
+        if not short and self._in_memory:
             return False
         covered = all(self.roles.place(name) in whole for name, _ in inner.terms)
         if any(self.roles.place(name) in self.roles.pixels for name, _ in outer.terms):

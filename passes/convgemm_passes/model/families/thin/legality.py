@@ -14,13 +14,16 @@ from .roles import Roles, roles_of
 # What is unrolled: a block's products, and a thread's copies and stores for one tile.
 MOST_PRODUCTS = {WINDOW: 1400, PACKED: 1 << 16}
 MOST_PASSES = 80
-_THIN, THIN_GROUP = 15, 32  # channels
-_MOST_TILES = 1 << 31
+_THIN, THIN_GROUP, _NARROW = 15, 32, 64  # channels
+_MOST_TILES, _LONGEST_STEP = 1 << 31, 256
 
 
 def suits(problem: Contraction, target: Target) -> bool:
     roles = roles_of(problem)
     if roles is None or math.prod(roles.extents[i] for i in roles.pixels) >= _MOST_TILES:
+        return False
+
+    if any(abs(step) > _LONGEST_STEP for axis in roles.image.axes for _, step in axis.terms):
         return False
 
     def extent(dims: list[int]) -> int:
@@ -30,11 +33,14 @@ def suits(problem: Contraction, target: Target) -> bool:
     channels = extent([i for i in roles.terms if i in read])
     columns = [i for i in roles.columns if i not in roles.phases]
     filters = extent([i for i in columns if i not in read])
+    # Matrix units can hold more of a filter, and gain from reading each pixel once.
+    windowed = extent([i for i in roles.terms if i not in read]) > 1
+    holds = can_pack(roles, target) and windowed and max(channels, filters) <= _NARROW
     if read & set(columns):
-        return min(channels, filters) <= THIN_GROUP
+        return holds or min(channels, filters) <= THIN_GROUP
     # In a dense layer of few pixels the result is the smallest tensor, but no filter.
     streams = extent([*roles.terms, *columns]) <= 4 * extent([*roles.pixels])
-    return min(channels, filters) <= _THIN and streams
+    return streams and (holds or min(channels, filters) <= _THIN)
 
 
 def can_pack(roles: Roles, target: Target) -> bool:

@@ -12,21 +12,19 @@ from ...contraction import Contraction
 from ...schedule import Schedule, longest_sum
 from ...size import ceil_div
 from ...target import Target
-from ...types import BYTES
 from .block import DIRECT, PACKED, SHARED, WINDOW, Block, block_of
 from .cost import estimate
+from .cuts import Cut, cuts
 from .footprint import CHUNK
 from .geometry import MOST_REGISTERS, ROWS, Geometry
 from .legality import MOST_PASSES, MOST_PRODUCTS, can_pack, pitches
 from .roles import Roles, roles_of
 
 _MOST_THREADS = 512
-_MOST_HELD = 150  # registers
-_KEPT = 6  # of the ways to cut the filter
 _FINALISTS, _HOPELESS = 3, 1.6  # cuts of each family, and their time over the best
 _FEW_TERMS = 32  # Multiply-adds can keep up with memory.
 # A family, a cut of the filter, the copies and the pitch.
-_Kind: TypeAlias = tuple[str, dict[int, int], tuple[str, str], int]
+_Kind: TypeAlias = tuple[str, Cut, tuple[str, str], int]
 _SIDES = (1, 2, 4, 8, 16)
 
 
@@ -51,9 +49,9 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
         times = (best_time(kind, pixels) for pixels in _trial_blocks(roles, kind[0]))
         return next((time for time in times if time < math.inf), math.inf)
 
-    times = {family: sorted(_kinds(roles, family), key=first_time) for family in families}
-    least = min((first_time(kinds[0]) for kinds in times.values() if kinds), default=0)
-    for kind in (kind for kinds in times.values() for kind in kinds[:_FINALISTS]):
+    ordered = {family: sorted(_kinds(roles, family), key=first_time) for family in families}
+    least = min((first_time(kinds[0]) for kinds in ordered.values() if kinds), default=0)
+    for kind in (kind for kinds in ordered.values() for kind in kinds[:_FINALISTS]):
         if first_time(kind) < _HOPELESS * least:
             _descend(_ladders(roles), _trial_blocks(roles, kind[0])[0], partial(best_time, kind))
     ranking = sorted((x for each in found.values() for x in each.items()), key=lambda x: x[1])
@@ -77,7 +75,7 @@ def _kinds(roles: Roles, family: str) -> list[_Kind]:
     if family == WINDOW:
         copies += [(DIRECT, DIRECT)] + [(DIRECT, SHARED)] * (not roles.sums_pixels)
     widths = pitches(roles) if family == PACKED else [0]
-    return list(itertools.product([family], _cuts(roles, family), copies, widths))
+    return list(itertools.product([family], cuts(roles, family), copies, widths))
 
 
 def _ladders(roles: Roles) -> dict[int, list[int]]:
@@ -86,11 +84,10 @@ def _ladders(roles: Roles) -> dict[int, list[int]]:
     def sides(i: int) -> list[int]:
         windowed = any(len(x.terms) > 1 and x.uses((roles.dims[i],)) for x in roles.image.axes)
         wanted = _SIDES if windowed or i == roles.pixels[-1] else (1,)
-        aligned = {side for side in wanted if side <= roles.lengths[i] and roles.is_planar}
-        return sorted(
-            {_even(roles.lengths[i], side) for side in wanted}
-            | (aligned if i == roles.pixels[-1] else set())
-        )
+        found = {_even(roles.lengths[i], side) for side in wanted}
+        if roles.is_planar and i == roles.pixels[-1]:  # Its vectors must stay aligned.
+            found |= {side for side in wanted if side <= roles.lengths[i]}
+        return sorted(found)
 
     return {i: sides(i) for i in roles.pixels}
 
@@ -114,52 +111,6 @@ def _trial_blocks(roles: Roles, family: str) -> list[dict[int, int]]:
 def _even(length: int, side: int) -> int:
     """The shortest side that cuts a length into as few pieces."""
     return int(ceil_div(length, ceil_div(length, side)))
-
-
-def _cuts(roles: Roles, family: str) -> list[dict[int, int]]:
-    """A worker's piece of the filter. Cutting the terms costs a sum across workers."""
-    packed, held = family == PACKED, roles.terms + roles.columns
-
-    def sides(i: int) -> set[int]:
-        extent = roles.extents[i]
-        if i in roles.phases:
-            return {extent}
-        if i in roles.columns:
-            wanted = (1, 2, 4, 8, 16, 32, 64) if packed else (1, 2, 4, 8)
-            return {min(side, extent) for side in wanted}
-        if packed:
-            counts = (1, 2, 4, 8, 16)
-            unit = CHUNK if i == roles.order(roles.image)[-1] else 1
-            return {min(ceil_div(extent, n * unit) * unit, extent) for n in counts}
-        return {side for side in range(1, min(extent, _MOST_HELD) + 1) if extent % side == 0}
-
-    scored = []
-    for choice in itertools.product(*(sorted(sides(i)) for i in held)):
-        cut = dict(zip(held, choice, strict=True))
-        groups = math.prod(cut[i] for i in roles.columns if roles.image.uses((roles.dims[i],)))
-        terms = math.prod(cut[i] for i in roles.terms)
-        columns = math.prod(cut[i] for i in roles.columns)
-        parts = math.prod(ceil_div(roles.extents[i], cut[i]) for i in roles.terms)
-        if packed:
-            every = math.prod(roles.extents[i] for i in roles.columns)
-            filled = columns >= min(CHUNK, every) and (groups == 1 or columns < 4 * CHUNK)
-            if roles.is_planar and groups == 1:  # Neighbouring pixels fill the columns.
-                filled = True
-            elif roles.is_planar:
-                continue
-            line = math.prod(cut[i] for i in held if roles.image.pitch(roles.dims[i]) < 32)
-            registers = terms * groups / min(line, CHUNK) * ceil_div(columns, CHUNK)
-            registers *= 1 + roles.sums_pixels
-            if filled and registers <= _MOST_HELD and parts <= 16:
-                scored.append((parts * (1 + registers / 64) * (1 + CHUNK / columns), cut))
-        elif terms * columns <= _MOST_HELD and parts <= _MOST_THREADS:
-            last = roles.order(roles.image)[-1]
-            line = cut.get(last, 4) * BYTES[roles.image.dtype]
-            loads = (1 + 2 / min(line, 16)) * (1 + 2 * groups / columns)
-            scored.append(
-                (loads * (1 + 4 * (parts > 1) / terms) * (1 + terms * columns / 200), cut)
-            )
-    return [cut for _, cut in sorted(scored, key=lambda entry: entry[0])[:_KEPT]]
 
 
 def _with_workers(block: Block) -> Iterator[tuple[Schedule, float]]:
@@ -220,7 +171,7 @@ def _workers(block: Block) -> list[Any]:
 
 
 def _shares(geometry: Geometry) -> Any:
-    """Counts of workgroups for each slice of the filter, from half a wave of them to several."""
+    """Counts of workgroups for each slice of the filter, from one on each unit to several waves."""
     roles, units, tiles = geometry.roles, geometry.target.chip.units, geometry.typical_tiles
     slots = units * geometry.occupancy
     wanted = [units, slots, 2 * slots, 0 * slots if roles.sums_pixels else 6 * slots]

@@ -1,0 +1,50 @@
+"""f32 on the matrix units, which multiply only its leading 11 bits (TF32)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...kernels import vectors
+from ...kernels.builder import Value
+from ..ptx import ptx
+from .fragments import mma_sync
+
+_TYPES = ("tf32", "tf32")
+
+# Rounds to the nearest, unless that could overflow. What is not finite has no finite parts.
+_SPLIT = (
+    "{ .reg .pred small, finite; .reg .b32 x, size, high, low; mov.b32 x, $3; abs.f32 size, x; "
+    "setp.lt.f32 small, size, 0f7F000000; setp.lt.f32 finite, size, 0f7F800000; "
+    "mov.b32 high, x; @small add.s32 high, x, 0x1000; and.b32 high, high, 0xFFFFE000; "
+    "sub.f32 low, x, high; selp.b32 $0, high, x, finite; "
+    "selp.b32 $1, high, 0, finite; selp.b32 $2, low, 0, finite; }"
+)
+
+
+def rounded(words: Sequence[Value]) -> list[Value]:
+    return [ptx(x.builder, "cvt.rna.tf32.f32 $0, $1;", x, results=["i32"])[0] for x in words]
+
+
+def multiply_rounded(a: list[Value], b: list[Value], sums: list[Value]) -> list[Value]:
+    return mma_sync(_TYPES, a, b, sums)
+
+
+@dataclass(frozen=True)
+class Halves:
+    """A fragment as a high and a low TF32 number. Only `leading` keeps an infinity or a NaN."""
+
+    leading: list[Value]
+    high: list[Value]
+    low: list[Value]
+
+    @classmethod
+    def of(cls, words: Sequence[Value]) -> "Halves":
+        parts = (ptx(x.builder, _SPLIT, x, results=["i32"] * 3) for x in words)
+        return cls(*map(list, zip(*parts, strict=True)))
+
+
+def multiply_halves(a: Halves, b: Halves, sums: list[Value]) -> list[Value]:
+    """The unit truncates as it adds, so the long sum is kept outside it."""
+    total = [sums[0].builder.constant(0, "f32")] * 4
+    for x, y in ((a.low, b.high), (a.high, b.low), (a.leading, b.leading)):
+        total = mma_sync(_TYPES, x, y, total)
+    return list(map(vectors.add, sums, total))
