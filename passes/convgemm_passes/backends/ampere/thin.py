@@ -5,6 +5,7 @@ from ...kernels.thin import loop
 from ...kernels.thin.frame import Frame
 from ...kernels.thin.window import Window
 from ...model.schedule import Plan
+from ...model.size import ceil_div
 from ..ptx import ptx
 from .factors import AmpereFactor
 from .packed import Packed
@@ -13,7 +14,9 @@ from .packed import Packed
 def emit(plan: Plan, parameters: int) -> Kernel:
     frame = Frame(plan, parameters)
     kernel, geometry = frame.kernel, frame.geometry
-    kernel.attributes.append(f"nvvm.minctasm = {int(geometry.occupancy)} : i32")
+    # The assembler may use the registers that no further workgroup needs.
+    resident = min(geometry.occupancy, ceil_div(kernel.workgroups, plan.target.chip.units))
+    kernel.attributes.append(f"nvvm.minctasm = {int(resident)} : i32")
     factors, results = loop.bind(frame, AmpereFactor)
 
     def wait() -> None:

@@ -29,11 +29,11 @@ _LOADED_LINE, _STORED_LINE, _WAVEFRONT = 1.6, 3.2, 0.35
 class _Work:
     """What a warp does."""
 
-    instructions: Any = 0
-    wavefronts: Any = 0  # of shared memory and the first cache
-    matrix: Any = 0  # cycles of the unit's matrix hardware
-    traffic: Any = 0  # bytes to and from the second cache
-    waits: Any = 0  # cycles
+    instructions: Any = 0.0
+    wavefronts: Any = 0.0  # of shared memory and the first cache
+    matrix: Any = 0.0  # cycles of the unit's matrix hardware
+    traffic: Any = 0.0  # bytes to and from the second cache
+    waits: Any = 0.0  # cycles
 
 
 def cycles(plan: Plan) -> float:
@@ -44,7 +44,7 @@ def cycles(plan: Plan) -> float:
 def estimate(geometry: Geometry, shares: Any) -> Any:
     """`shares` workgroups hold each slice of the filter, and share its tiles."""
     chip, roles, held = geometry.target.chip, geometry.roles, geometry.block.held
-    once, each = _Work(_SETUP), _Work(_TILE)
+    once, each = _Work(float(_SETUP)), _Work(float(_TILE))
     (_multiply_packed if geometry.packed else _multiply)(geometry, once, each)
     for side in (0, 1):
         _fetch(geometry, side, once if side == held else each)
@@ -172,7 +172,8 @@ def _finish(geometry: Geometry, work: _Work) -> None:
 
 def _requests(geometry: Geometry, box: list[Any], extents: list[Any], dtype: str) -> Any:
     """A warp's share of the lines of the cache that a box touches, and of its whole sectors."""
-    size, line, whole = BYTES[dtype], BYTES[dtype], True
+    size: Any = BYTES[dtype]
+    line, whole = size, True
     for side, extent in zip(box[::-1], extents[::-1], strict=True):
         real = np.minimum(side, extent) if isinstance(extent, int) else side
         size, line = size * real, line * np.where(whole, real, 1)
