@@ -57,6 +57,11 @@ def lane_id(b: Builder) -> Index:
     return natural(ptx(b, "mov.u32 $0, %laneid;", results=["i32"])[0], 32)
 
 
+def sync_warp(b: Builder) -> None:
+    """It also keeps the assembler from hoisting loads until it has no registers left."""
+    ptx(b, "bar.warp.sync -1;")
+
+
 def elect(b: Builder) -> Value:
     """Picks one thread of a warp in the way that lets the assembler use uniform registers."""
     return ptx(b, "elect.sync _|$0, -1;", results=["i1"])[0]

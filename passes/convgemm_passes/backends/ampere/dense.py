@@ -15,7 +15,7 @@ from ...kernels.matrix.strips import Strips
 from ...model.families.matrix import geometry
 from ...model.schedule import Plan
 from ...model.size import ceil_div
-from ..ptx import address, ptx
+from ..ptx import address, ptx, sync_warp
 from . import tf32
 from .fragments import Fragments, mma_sync
 from .gather import copy_chunk
@@ -83,7 +83,7 @@ class _MmaSync:
     def __init__(self, stages: Stages, queue: _Queue) -> None:
         self._stages, self._kernel, self._plan = stages, stages.kernel, stages.plan
         self._fragments, self._queue = Fragments(self._kernel), queue
-        self._strips = Strips(stages, self._sync_warp)
+        self._strips = Strips(stages, partial(sync_warp, self._kernel))
         self._base = address(self._kernel, stages.array.memref, "i32")
         self._starts = [range(0, side, 16) for side in geometry.own_tile(self._plan)]
 
@@ -92,19 +92,20 @@ class _MmaSync:
         return [zero] * (8 * len(self._starts[0]) * len(self._starts[1]))
 
     def multiply(self, stage: Index, step: Index, sums: list[Index]) -> list[Index]:
-        values = [self._kernel.value(x) for x in sums]
-        prepare, multiply = _arithmetic(self._plan)
-        depths = range(0, self._plan.schedule.tile[2], geometry.matrix(self._plan).shape[2])
+        schedule, sums = self._plan.schedule, list(sums)
+        depths = range(0, schedule.tile[2], geometry.matrix(self._plan).shape[2])
+        if geometry.splits_factors(self._plan):  # Unrolled, the halves would not fit the registers.
+            _issue(self._queue, len(self._queue))
+            with self._kernel.loop(0, len(depths), 1, sums) as i:
+                self._add_products(stage, i * depths.step, sums)
+            return sums
         # With two stages the copies are needed by the next step, so they start in its first half.
-        turns = len(depths) if self._plan.schedule.stages > 2 else ceil_div(len(depths), 2)
+        turns = len(depths) if schedule.stages > 2 else ceil_div(len(depths), 2)
         each = ceil_div(len(self._queue), turns)
         for k in depths:
-            a, b = ([self._load(stage, side, x, k) for x in self._starts[side]] for side in (0, 1))
-            halves = [prepare(half) for x in b for half in (x[:2], x[2:])]
-            for i, (x, y) in enumerate((x, y) for x in map(prepare, a) for y in halves):
-                values[4 * i : 4 * i + 4] = multiply(x, y, values[4 * i : 4 * i + 4])
+            self._add_products(stage, k, sums)
             _issue(self._queue, each)
-        return [*values]
+        return sums
 
     def settle(self, sums: list[Index]) -> list[Index]:
         """The last steps' copies, of nothing, still write zeros."""
@@ -123,10 +124,15 @@ class _MmaSync:
 
         strips.drain(tile, write)
 
-    def _sync_warp(self) -> None:
-        ptx(self._kernel, "bar.warp.sync -1;")
+    def _add_products(self, stage: Index, k: Index, sums: list[Index]) -> None:
+        prepare, multiply = _arithmetic(self._plan)
+        a, b = ([self._load(stage, side, x, k) for x in self._starts[side]] for side in (0, 1))
+        halves = [prepare(half) for x in b for half in (x[:2], x[2:])]
+        for i, (x, y) in enumerate((x, y) for x in map(prepare, a) for y in halves):
+            own = slice(4 * i, 4 * i + 4)
+            sums[own] = multiply(x, y, [self._kernel.value(total) for total in sums[own]])
 
-    def _load(self, stage: Index, side: int, row: int, k: int) -> list[Value]:
+    def _load(self, stage: Index, side: int, row: int, k: Index) -> list[Value]:
         """Four matrices. A's follow one another down its rows first, and B's along K."""
         stages, turned = self._stages, geometry.transposed(self._plan, side)
         lane, (line, byte) = stages.lane, stages.corner_of(side, row, k)

@@ -18,9 +18,10 @@ from ...model.families.thin.block import Instruction
 from ...model.families.thin.geometry import ROWS, WARP
 from ...model.families.thin.memory import worker_at
 from ...model.types import BYTES
-from ..ptx import address
+from ..ptx import address, sync_warp
 from .fragments import LANES, Fragments, are_neighbours, mma_sync
 
+_PAIRS_AT_ONCE = 12
 Matrices = dict[int, tuple[Value, Value]]
 
 
@@ -98,7 +99,9 @@ class Packed:
 
     def _add_to_filter(self, stage: Index) -> None:
         outputs: dict[int, list[Value]] = {}
-        for instructions, matrices in self._stream(stage):
+        for i, (instructions, matrices) in enumerate(self._stream(stage), 1):
+            if i % _PAIRS_AT_ONCE == 0:
+                sync_warp(self._kernel)
             for x in instructions:
                 if x.outputs not in outputs:
                     outputs[x.outputs] = self._without_repeats(self._load(1, [x.outputs], stage))

@@ -10,12 +10,11 @@ from .fragments import mma_sync
 
 _TYPES = ("tf32", "tf32")
 
-# Rounds to the nearest, unless that could overflow. What is not finite has no finite parts.
+# The nudge, of about half a TF32 step, cannot overflow. What is not finite has no finite parts.
 _SPLIT = (
-    "{ .reg .pred small, finite; .reg .b32 x, size, high, low; mov.b32 x, $3; abs.f32 size, x; "
-    "setp.lt.f32 small, size, 0f7F000000; setp.lt.f32 finite, size, 0f7F800000; "
-    "mov.b32 high, x; @small add.s32 high, x, 0x1000; and.b32 high, high, 0xFFFFE000; "
-    "sub.f32 low, x, high; selp.b32 $0, high, x, finite; "
+    "{ .reg .pred finite; .reg .b32 x, high, low; mov.b32 x, $3; "
+    "fma.rz.f32 high, x, 0f39C00000, x; and.b32 high, high, 0xFFFFE000; "
+    "sub.f32 low, x, high; setp.num.f32 finite, low, low; mov.b32 $0, high; "
     "selp.b32 $1, high, 0, finite; selp.b32 $2, low, 0, finite; }"
 )
 

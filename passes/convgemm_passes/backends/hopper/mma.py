@@ -11,7 +11,7 @@ from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import DEPTH_BYTES, SLAB, STRIP
 from ...model.size import ceil_div
 from ...model.types import BYTES
-from ..ptx import lane_id, ptx, registers
+from ..ptx import lane_id, ptx, registers, sync_warp
 from .ring import Ring
 
 _SWIZZLE_MODES = {16: 0, 128: 1, 64: 2, 32: 3}
@@ -109,10 +109,10 @@ class Wgmma:
         batch = min(height, down * max(4 // ceil_div(width, across * length), 1))
         early = fetch([*range(0, height, down)]) if batch == height else []
         self._write(lane, width, fragment)
-        ptx(kernel, "bar.warp.sync -1;")
+        sync_warp(kernel)
         with kernel.loop(0, height // batch, 1) as i:
             finish(early or fetch([i * batch + top for top in range(0, batch, down)]))
-        ptx(kernel, "bar.warp.sync -1;")
+        sync_warp(kernel)
 
     def _write(self, lane: Index, width: int, fragment: list[Value]) -> None:
         """A lane holds, of every 8 columns, two in row `lane // 4` and two 8 rows below."""

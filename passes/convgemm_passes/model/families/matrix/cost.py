@@ -9,7 +9,7 @@ from . import geometry
 
 _LAUNCH, _LOAD_LATENCY, _BARRIER = 2600, 650, 85
 # Instructions: of a step, for each load and each split element, and for each output.
-_STEP, _LOAD, _SPLIT, _OUTPUT, _STORE = 28, 11, 9, 7, 24
+_STEP, _LOAD, _SPLIT, _OUTPUT, _STORE = 28, 11, 8, 7, 24
 _PRODUCT_DELAY, _CACHE_DELAY = 1.3, 1.4  # over the hardware's own rates
 
 

@@ -141,7 +141,7 @@ def registers(plan: Plan) -> int:
     depth = unit(instruction)[2] * width(plan) // 4
     if instruction.layouts:  # Some lanes may hold copies.
         lanes = math.prod(instruction.layouts[0].thread)
-    copies = 4 if splits_factors(plan) else 1.5  # of each fragment
+    copies = 3.5 if splits_factors(plan) else 1.5  # of each fragment
     total = rows * columns // plan.target.subgroup + copies * (rows + columns) * depth / lanes
     for side in (0, 1):
         copy = gather(plan, side)
