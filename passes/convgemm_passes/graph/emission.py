@@ -9,10 +9,12 @@ from iree.compiler import ir
 from ..backends import EMITTERS
 from ..kernels.builder import join
 from ..kernels.kernel import PLACEHOLDER
-from ..model import families
+from ..model import families, winograd
+from ..model.families.winograd import WINOGRAD
 from ..model.implicit_gemm import Gemm
 from ..model.schedule import Plan
 from ..model.size import Size
+from ..model.target import Target
 from ..model.types import stored
 from ..options import Options
 from . import conv_op, edit, shapes
@@ -38,20 +40,67 @@ def emit_kernels(module: ir.Operation, options: Options) -> None:
 
 
 def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
-    conv, splits = ConvOp.read(op), plan.schedule.splits
-    count, dtype = len(conv.parameters), stored(plan.problem.out.dtype)
+    conv = ConvOp.read(op)
     factors, extras = list(conv.tensors[:2]), conv.tensors[2:]
     if attribute(op, "gemm", Gemm).m == "k":
         factors.reverse()
-    kernel = executables.get(plan, count, "conv", op.location)
-    if splits > 1:
-        total = plan.problem.split(splits)[1]
-        factors = [_dispatch(op, conv, kernel, factors, [total.a.elements], total.a.dtype)]
-        summing = Plan(total, families.choose_tile(total, plan.target), plan.target)
-        kernel = executables.get(summing, count, "sum", op.location)
-    result = _dispatch(op, conv, kernel, [*factors, *extras], conv.result_shape, dtype)
-    op.result.replace_all_uses_with(result)
+    op.result.replace_all_uses_with(
+        _Calls(op, conv, executables).run(plan, factors, extras, conv.result_shape)
+    )
     op.erase()
+
+
+@dataclass(frozen=True)
+class _Calls:
+    """The dispatches that take one convolution's place."""
+
+    op: ir.Operation
+    conv: ConvOp
+    executables: "_Executables"
+
+    def run(
+        self,
+        plan: Plan,
+        factors: Sequence[ir.Value],
+        extras: Sequence[ir.Value] = (),
+        shape: Sequence[Size] | None = None,
+    ) -> ir.Value:
+        """Without a `shape` the result is flat."""
+        problem, target, splits = plan.problem, plan.target, plan.schedule.splits
+        if plan.schedule.family == WINOGRAD:
+            steps = winograd.steps(problem, plan.schedule.tile[0])
+            factors = [
+                self._transform(x, target, y) for x, y in zip(steps.factors, factors, strict=True)
+            ]
+            sums = self.run(families.best_plan(steps.products, target), factors)
+            return self._transform(steps.outputs, target, sums, extras, shape)
+        if splits > 1:
+            factors = [self._call(plan, factors, None)]
+            plan = families.best_plan(problem.split(splits)[1], target)
+        return self._call(plan, [*factors, *extras], shape)
+
+    def _transform(
+        self,
+        transform: winograd.Transform,
+        target: Target,
+        tensor: ir.Value,
+        extras: Sequence[ir.Value] = (),
+        shape: Sequence[Size] | None = None,
+    ) -> ir.Value:
+        numbers = join(f"{x:.9e}" for x in transform.constant.flat)
+        kind = edit.tensor_type([transform.constant.size], transform.problem.a.dtype)
+        constant = edit.build(self.op, f"%c = arith.constant dense<[{numbers}]> : {kind}").result
+        return self.run(
+            families.best_plan(transform.problem, target), [tensor, constant], extras, shape
+        )
+
+    def _call(
+        self, plan: Plan, tensors: Sequence[ir.Value], shape: Sequence[Size] | None
+    ) -> ir.Value:
+        out, kind = plan.kernel_problem.out, "conv" if plan.problem.b else "sum"
+        kernel = self.executables.get(plan, len(self.conv.parameters), kind, self.op.location)
+        shape = [out.elements] if shape is None else shape
+        return _dispatch(self.op, self.conv, kernel, tensors, shape, stored(out.dtype))
 
 
 class _Executables:

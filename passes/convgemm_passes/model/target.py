@@ -29,6 +29,7 @@ class Chip:
     fma_lanes: int
     matrix_products: int = 512  # of 16-bit floats
     registers: int = 512  # for each lane of one of a unit's four schedulers
+    unrolled: int = 1400  # multiply-adds that a thread may have in a row
     shared_bytes: int = 65536  # of a unit. No workgroup gets more, whatever IREE says.
     cache_size: float = 4e6  # bytes that stay in the last cache from one layer to the next
     banks: int = 32
@@ -43,7 +44,7 @@ _RTX = Chip(84, 6.0, 24, 128, 256, shared_bytes=102400)
 _H100 = Chip(132, 13.0, 42, 128, 1300, shared_bytes=233472, cache_size=30e6)
 _CDNA = Chip(110, 8.5, 24, 64, read_order=_lanes(0, 20, 4, 16, 8, 28, 12, 24))
 _RDNA = Chip(48, 8.0, 32, 128, registers=1024, shared_bytes=131072)
-_PHONE = Chip(8, 6.0, 16, 64, registers=256, shared_bytes=32768, banks=16)
+_PHONE = Chip(8, 6.0, 16, 64, registers=256, unrolled=200, shared_bytes=32768, banks=16)
 
 # By a pattern for the `arch` of IREE's target attribute; the first that matches. Each record
 # describes the best-known card of its kind.
@@ -70,9 +71,9 @@ CHIPS = {
     "gfx120.|rdna4": replace(_RDNA, units=32, matrix_products=1024),
     "adreno": _PHONE,
     "valhall.": replace(_PHONE, shared_cost=3),  # Its shared memory is only its cache.
-    "llvmpipe": Chip(4, 2.0, 2, 8, 16),
+    "llvmpipe": Chip(4, 2.0, 2, 8, 16, unrolled=200),
 }
-UNKNOWN_CHIP = Chip(48, 6.0, 24, 128)
+UNKNOWN_CHIP = Chip(48, 6.0, 24, 128, unrolled=600)
 
 # What NVIDIA's Vulkan driver gives a workgroup. IREE's description has CUDA's limit.
 _NVIDIA_VULKAN_BYTES = 49152
@@ -103,7 +104,9 @@ class Target:
     subgroup: int = 32
     storage_bits: tuple[int, ...] = (8, 16, 32, 64)
     matrices: tuple[Matrix, ...] = ()
-    allows_tf32: bool = False  # The user does.
+    # What the user allows.
+    allows_tf32: bool = False
+    allows_winograd: bool = False
 
     @cached_property
     def chip(self) -> Chip:

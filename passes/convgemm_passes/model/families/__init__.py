@@ -12,6 +12,7 @@ from ..shared import Padding
 from ..size import rescaled
 from ..target import Target
 from . import direct, fma, matrix, thin, wgmma
+from .winograd import WINOGRAD, Winograd
 
 
 class Family(Protocol):
@@ -34,10 +35,15 @@ class Family(Protocol):
 
 _SCALES, _FINALISTS = (1 / 8, 1, 4, 12), 30
 
-# The first that suits a problem takes it, unless a thin schedule is faster.
+# The first that suits a problem takes it, unless a special schedule is faster.
 _GENERAL: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "matrix": matrix, "fma": fma}
 TILED = ("wgmma", "matrix", "fma")
-FAMILIES: dict[str, Family] = {**_GENERAL, thin.PACKED: thin, thin.WINDOW: thin}
+FAMILIES: dict[str, Family] = {
+    **_GENERAL,
+    thin.PACKED: thin,
+    thin.WINDOW: thin,
+    WINOGRAD: Winograd(lambda problem, target: cycles(best_plan(problem, target))),
+}
 
 
 def check(plan: Plan) -> None:
@@ -49,6 +55,17 @@ def check(plan: Plan) -> None:
             "make them all wgmma, with the same splits and as many warpgroups",
         )
         _check(variant)
+
+
+def cycles(plan: Plan) -> float:
+    return FAMILIES[plan.schedule.family].cycles(plan)
+
+
+def best_plan(problem: Contraction, target: Target) -> Plan:
+    """Fully decided, by the cost model."""
+    plan = Plan(problem, choose_tile(problem, target), target)
+    plan = replace(plan, schedule=promote(plan))
+    return replace(plan, schedule=pad(plan))
 
 
 def promote(plan: Plan) -> Schedule:
@@ -92,9 +109,9 @@ def _check(plan: Plan) -> None:
 
 
 def ranked(problem: Contraction, target: Target, most: int | None = None) -> list[Schedule]:
-    """The legal schedules, fastest first by the cost model. At most `most` are thin."""
+    """The legal schedules, fastest first by the cost model. At most `most` are special."""
     general = _family(problem, target)
-    found = _thin(problem, target)[:most]
+    found = _special(problem, target)[:most]
     if not found or general is not direct:
         found = [*found, *_ranked(general, problem, target)]
     return _cheapest(found, _sizes(problem), target)
@@ -104,7 +121,7 @@ def ranked(problem: Contraction, target: Target, most: int | None = None) -> lis
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
     varying = any(not isinstance(dim.extent, int) for dim in problem.m + problem.n)
     if varying and _family(problem, target) is wgmma:
-        rivals = _thin(problem, target) and ranked(problem, target, _FINALISTS)[:1]
+        rivals = _special(problem, target) and ranked(problem, target, _FINALISTS)[:1]
         thin_wins = rivals and rivals[0].family not in _GENERAL
         return undecided(rivals[0] if thin_wins else wgmma.with_variants(problem, target))
     return undecided(ranked(problem, target, _FINALISTS)[0])
@@ -118,11 +135,12 @@ def undecided(schedule: Schedule) -> Schedule:
     return _joined([replace(x, copies=(), stages=0, resident=False) for x in variants])
 
 
-@lru_cache(maxsize=1)
-def _thin(problem: Contraction, target: Target) -> list[Schedule]:
-    """With dynamic extents, it is planned for a large size: small ones lose less by that."""
+@lru_cache(maxsize=8)
+def _special(problem: Contraction, target: Target) -> list[Schedule]:
+    """With dynamic extents, they are planned for a large size: small ones lose less by that."""
     large = rescaled(problem, _SCALES[-2])
-    return list(thin.candidates(large, target)) if thin.suits(large, target) else []
+    found = list(FAMILIES[WINOGRAD].candidates(large, target))
+    return [*found, *thin.candidates(large, target)] if thin.suits(large, target) else found
 
 
 def _ranked(family: Family, problem: Contraction, target: Target) -> list[Schedule]:
@@ -140,7 +158,6 @@ def _cheapest(
     schedules: Iterable[Schedule], problems: list[Contraction], target: Target
 ) -> list[Schedule]:
     def cost(schedule: Schedule) -> float:
-        cycles = FAMILIES[schedule.family].cycles
         return math.prod(cycles(Plan(x, schedule, target)) for x in problems)
 
     return sorted(dict.fromkeys(schedules), key=cost)

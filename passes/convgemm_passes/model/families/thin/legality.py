@@ -11,8 +11,7 @@ from .footprint import CHUNK
 from .geometry import MOST_REGISTERS, Geometry
 from .roles import Roles, roles_of
 
-# What is unrolled: a block's products, and a thread's copies and stores for one tile.
-MOST_PRODUCTS = {WINDOW: 1400, PACKED: 1 << 16}
+# What a thread unrolls of its copies and stores for one tile.
 MOST_PASSES = 80
 _THIN, THIN_GROUP, _NARROW = 15, 32, 64  # channels
 _MOST_TILES, _LONGEST_STEP = 1 << 31, 256
@@ -41,6 +40,11 @@ def suits(problem: Contraction, target: Target) -> bool:
     # In a dense layer of few pixels the result is the smallest tensor, but no filter.
     streams = extent([*roles.terms, *columns]) <= 4 * extent([*roles.pixels])
     return streams and (holds or min(channels, filters) <= _THIN)
+
+
+def most_products(family: str, target: Target) -> int:
+    """In a worker's block, which is unrolled."""
+    return 1 << 16 if family == PACKED else target.chip.unrolled
 
 
 def can_pack(roles: Roles, target: Target) -> bool:
@@ -125,9 +129,9 @@ def _check_sides(plan: Plan, roles: Roles) -> None:
         f"give a side of the tile and a count of workers for each of {names}",
     )
     require(
-        math.prod(schedule.tile) <= MOST_PRODUCTS[schedule.family],
+        math.prod(schedule.tile) <= most_products(schedule.family, plan.target),
         "a worker has too many products",
-        f"give it at most {MOST_PRODUCTS[schedule.family]}",
+        f"give it at most {most_products(schedule.family, plan.target)}",
     )
     for i, (side, count) in enumerate(zip(schedule.tile, schedule.workers, strict=True)):
         length, static = roles.lengths[i], isinstance(roles.dims[i].extent, int)

@@ -17,7 +17,7 @@ from .cost import estimate
 from .cuts import Cut, cuts
 from .footprint import CHUNK
 from .geometry import MOST_REGISTERS, ROWS, Geometry
-from .legality import MOST_PASSES, MOST_PRODUCTS, can_pack, pitches
+from .legality import MOST_PASSES, can_pack, most_products, pitches
 from .roles import Roles, roles_of
 
 _MOST_THREADS = 512
@@ -41,7 +41,7 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
         family, cut, copies, pitch = kind
         sides = tuple({**cut, **pixels}[i] for i in range(len(roles.dims)))
         block = block_of(roles, target, family, sides, copies, pitch)
-        if block not in found and math.prod(sides) <= MOST_PRODUCTS[family]:
+        if block not in found and math.prod(sides) <= most_products(family, target):
             found[block] = dict(_with_workers(block))
         return min(found.get(block, {}).values(), default=math.inf)
 
