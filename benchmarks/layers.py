@@ -129,6 +129,9 @@ def main() -> int:
     parser.add_argument("--filter-layout", default="", choices=["fhwc", "hwcf", "fchw"])
     parser.add_argument("--dynamic-batch", action="store_true")
     parser.add_argument("--requantised", action="store_true", help="with i8: an i8 result, not i32")
+    parser.add_argument(
+        "--allow", nargs="+", default=[], choices=["tf32", "winograd"], help="less exact methods"
+    )
     parser.add_argument("--target", default="sm_90", help="IREE's CUDA target")
     parser.add_argument("--stock", action=argparse.BooleanOptionalAction, default=True)
     arguments = parser.parse_args()
@@ -144,7 +147,8 @@ def main() -> int:
         if re.search(arguments.match, f"{layer.name} {columns.get('family', '')}")
         and (not arguments.plain or (layer.groups, len(layer.size)) == (1, 2))
     ]
-    builds = [(arguments.target, ["--iree-plugin=convgemm", "--convgemm-strict"])]
+    allowed = [f"--convgemm-allow-{method}" for method in arguments.allow]
+    builds = [(arguments.target, ["--iree-plugin=convgemm", "--convgemm-strict", *allowed])]
     builds += [("sm_80", flags) for flags in STOCK_FLAGS if arguments.stock]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
         modules = [[pool.submit(build, row.layer, *each) for each in builds] for row in rows]
@@ -162,11 +166,11 @@ def main() -> int:
         print(
             f"{row.layer.name:30}{row.layer.direction:6}{row.ours:9.1f}{row.cudnn:9.1f}{row.stock:9.1f}"
             f"{floor(row.layer):8.1f}{row.cudnn / row.ours:11.2f}  "
-            f"{row.error:.2f}{'' if row.error <= 1 else ' WRONG'}".replace("nan", "  -"),
+            f"{row.error:.2g}{'' if row.error <= 1 or allowed else ' WRONG'}".replace("nan", "  -"),
             flush=True,
         )
     summarise(rows)
-    return 0 if all(row.error <= 1 for row in rows) else 1
+    return 0 if allowed or all(row.error <= 1 for row in rows) else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Finds the box that covers a space in the fewest tiles."""
 
+import itertools
 import math
+import operator
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -37,6 +39,24 @@ def best_patch(
         return tiles * (1 + _BOX_COST * (per_tile - 1)), tuple(-side for side in reversed(box))
 
     return min(filter(legal, _boxes(extents, longest, size, size)), key=score, default=None)
+
+
+def single_patch(
+    extents: tuple[int, ...], width: int, size: int, exact: bool
+) -> tuple[int, ...] | None:
+    """The best box whose last side is `width`, for tiles that are one box each.
+
+    An `exact` one fills its tile, and divides the extents.
+    """
+    heights = [range(1, min(extent, size // width) + 1) for extent in extents[-3:-1]]
+    boxes = [(1,) * (len(extents) - 3) + (*x, width) for x in itertools.product(*heights)]
+    fitting = [
+        box
+        for box in boxes
+        if size // 2 < math.prod(box) <= size
+        and not (exact and (math.prod(box) < size or any(map(operator.mod, extents, box))))
+    ]
+    return min(fitting, key=lambda box: math.prod(map(ceil_div, extents, box)), default=None)
 
 
 def _boxes(

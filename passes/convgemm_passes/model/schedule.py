@@ -36,7 +36,7 @@ class Schedule:
     smaller: "tuple[Schedule, ...]" = ()  # The kernel runs the first of these that is within
     most_tiles: int = 0  # its own limit, and otherwise this schedule.
     # Decided by convgemm-promote-shared.
-    copies: tuple[str, ...] = ()  # how A and B reach shared memory: "gather" or "tma"
+    copies: tuple[str, ...] = ()  # how A and B reach shared memory: "gather", "tma", ...
     stages: int = 0
     resident: bool = False  # All of B's steps are copied once, and stay for every tile.
     # Decided by convgemm-pad-shared.

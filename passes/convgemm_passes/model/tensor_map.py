@@ -7,7 +7,7 @@ from .size import Size, divides, product
 from .tiling import Tiling
 from .types import BYTES
 
-_MOST_AXES, _LONGEST_SIDE, _LARGEST_STEP = 5, 256, 8
+_MOST_AXES, LONGEST_SIDE, _LARGEST_STEP = 5, 256, 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def tensor_map(access: Access, rows: Tiling, k: Tiling, inner: Tiling) -> list[M
             return None
         axis = rest.pop(at)
         step = dict(axis.terms)[dim.name]
-        if not 1 <= step <= _LARGEST_STEP or side * step > _LONGEST_SIDE:
+        if not 1 <= step <= _LARGEST_STEP or side * step > LONGEST_SIDE:
             return None
         axes.append(MapAxis(((axis, 1),), axis.extent, access.strides[at], side, step))
     for at in [i for i, axis in rest.items() if axis.checked]:

@@ -86,6 +86,6 @@ def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp:
 
 
 def _copy(ring: Ring, side: int) -> TensorCopy | AsyncCopy | PlainCopy:
-    if ring.plan.schedule.copies[side] == "tma":
+    if ring.plan.schedule.copies[side] != "gather":
         return TensorCopy(ring, side)
     return (AsyncCopy if geometry.is_asynchronous(ring.plan, side) else PlainCopy)(ring, side)

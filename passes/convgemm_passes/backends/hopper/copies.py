@@ -72,7 +72,7 @@ class TensorCopy(_Copy):
 
     def __init__(self, ring: Ring, side: int) -> None:
         super().__init__(ring, side)
-        self._axes = geometry.map_of(ring.plan, side) or []
+        self._axes = geometry.map_of(ring.plan, side)
         self._map: Index = 0
 
     def locate_map(self, scratch: Value) -> None:
@@ -118,14 +118,17 @@ class TensorCopy(_Copy):
         kernel, barrier = self._kernel, self._ring.arrival(stage, self._side)
         outer, inner = (step.rows[self._side], step.k)[:: 1 if self._gather.store_axis else -1]
         across, down = inner.tiling, outer.tiling
-        size = across.size * down.per_tile * down.box_volume * self._width
+        panels, lines = across.per_tile, down.per_tile * down.box_volume
+        if halo := geometry.halo_in_use(self._ring.plan, self._side):
+            panels, lines = 1, halo.lines(lines)
+        size = panels * lines * across.box_volume * self._width
         copy = (
             f"cp.async.bulk.tensor.{len(self._axes)}d.shared::cluster.global"
             f".mbarrier::complete_tx::bytes [$0], [$2, {registers(3, len(self._axes))}], [$1];"
         )
         with kernel.when(self.takes_part), kernel.when(elect(kernel)):
             ptx(kernel, f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {size};", barrier)
-            for i in range(across.per_tile):
+            for i in range(panels):
                 for j in range(down.per_tile):
                     points = (step.batch, outer.corner(j), inner.corner(i))
                     at = ChainMap(*(dict(point.values) for point in points))
@@ -134,8 +137,9 @@ class TensorCopy(_Copy):
                         for axis in self._axes
                     )
                     first = select(all_of(*(point.valid for point in points)), first, _NOWHERE)
-                    lines = i * self._tile.lines + j * down.box_volume
-                    offset = lines * self._tile.padding.swizzle
+                    offset = (
+                        i * self._tile.lines + j * down.box_volume
+                    ) * self._tile.padding.swizzle
                     destination = self._ring.tile(stage, self._side) + offset
                     ptx(kernel, copy, destination, barrier, self._map, first, *others)
         return lambda: None

@@ -45,7 +45,7 @@ class Wgmma:
             types, options = f"f32.{a}.{b}", f"1, 1, 1, {turned[0]}, {turned[1]}"
         slot = step if plan.schedule.resident else stage
         lines, descriptors = ["wgmma.fence.sync.aligned;"], list[Index]()
-        for k in range(0, geometry.live_depth(plan), depth):
+        for k in geometry.live_depths(plan):
             for slab in range(self._slabs):
                 at = len(sums) + len(descriptors)
                 lines.append(
@@ -159,6 +159,10 @@ class Wgmma:
         line, byte = (k, row * width) if turned else (row, k * width)
         panel, eight_lines = tile.lines * swizzle, 8 * swizzle
         offset = byte // swizzle * panel + line * swizzle + byte % swizzle
+        if halo := geometry.halo_in_use(self._plan, side):
+            # The swizzle follows the address, so a read may start at any line.
+            offset = halo.line(line, byte // swizzle) * swizzle + byte % swizzle
+            panel, eight_lines = halo.dilation * swizzle, halo.run_pitch * swizzle
         leading, stride = (eight_lines, panel) if turned and swizzle == 16 else (panel, eight_lines)
         fields = _SWIZZLE_MODES[swizzle] << 62 | stride // 16 << 32 | leading // 16 << 16
         start = self._kernel.cast("extui", self._ring.tile(stage, side) // 16, "i64")

@@ -5,14 +5,15 @@ from ...size import ceil_div, typical
 from ...types import BYTES
 from ..overlap import overlapped
 from .geometry import (
-    DEPTH_BYTES,
     SLAB,
     STRIP,
     WARPGROUP,
     element_bytes,
     gather,
+    halo_in_use,
     is_asynchronous,
-    live_depth,
+    lines_and_length,
+    live_depths,
     run_length,
     staged_type,
     streamed,
@@ -30,7 +31,7 @@ _INTERFERENCE = 0.75
 def cycles(plan: Plan) -> float:
     schedule, tiles = plan.schedule, typical(plan.tiles)
     rows, columns, _ = schedule.tile
-    instructions = rows // SLAB * live_depth(plan) * element_bytes(plan) / DEPTH_BYTES
+    instructions = rows // SLAB * len(live_depths(plan))
     # A narrow instruction waits on shared memory.
     products = instructions * 0.89 * max(columns / 2, 27 + columns / 4)
     engine, threads, cache = _copy_cycles(plan, streamed(plan))
@@ -50,7 +51,7 @@ def cycles(plan: Plan) -> float:
     drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
     loop, waves = plan.mean_steps * step + _TILE, ceil_div(tiles, workgroups(plan))
     later = loop + drain if schedule.teams == 1 else overlapped(4, loop, (loop + drain) / 2)
-    start: float = _LAUNCH + _TENSOR_MAP * ("tma" in schedule.copies)
+    start: float = _LAUNCH + _TENSOR_MAP * (schedule.copies != ("gather", "gather"))
     if schedule.resident:
         start += plan.steps * max(_copy_cycles(plan, (1,))) / 4
     busy = overlapped(2.5, loop + drain + (waves - 1) * later, 0.87 * plan.dram_cycles)
@@ -62,16 +63,18 @@ def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, floa
     engine = threads = cache = 0.0
     for side in sides:
         rows, k = plan.tilings[side], plan.tilings[2]
-        outer, inner = (k, rows) if transposed(plan, side) else (rows, k)
+        outer, inner = lines_and_length(plan, side)
         extent, length = typical(inner.dims[-1].extent), inner.box[-1]
         lines = ceil_div(extent, length)
         size = rows.size * k.size * element_bytes(plan) * extent / (lines * length)
         if extent * element_bytes(plan) % 128:
             size *= 1.2  # Its lines straddle the cache's.
-        if plan.schedule.copies[side] == "tma":
+        if plan.schedule.copies[side] != "gather":
+            halo = halo_in_use(plan, side)
+            share = halo.pitch / (halo.width * halo.taps) if halo else 1
             line = _TMA_LINE + _TMA_CLIPPED_LINE * bool(extent % length) / lines
-            engine += rows.per_tile * k.per_tile * (_TMA_BOX + outer.box_volume * line)
-            size *= 1.1 + 12.8 / (length * element_bytes(plan))
+            engine += share * rows.per_tile * k.per_tile * (_TMA_BOX + outer.box_volume * line)
+            size *= share * (1.1 + 12.8 / (length * element_bytes(plan)))
         else:
             threads += _GATHER + _GATHER_LOAD * gather(plan, side).loads
             threads += _LOAD_LATENCY * (not is_asynchronous(plan, side))

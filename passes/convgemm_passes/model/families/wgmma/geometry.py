@@ -1,12 +1,15 @@
 """What follows from a wgmma schedule: its threads, its tiles and its copies."""
 
 import math
+from dataclasses import replace
 
 from ...gather import Gather
+from ...halo import Halo, halo_of
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div, typical
-from ...tensor_map import MapAxis, tensor_map
+from ...tensor_map import LONGEST_SIDE, MapAxis, tensor_map
+from ...tiling import Tiling
 from ...types import BYTES
 from ..tiled import runs_along_rows
 
@@ -56,6 +59,8 @@ def transposed(plan: Plan, side: int) -> bool:
 def shared_tile(plan: Plan, side: int) -> SharedTile:
     schedule = plan.schedule
     lines, length = (schedule.tile[side], schedule.tile[2])[:: -1 if transposed(plan, side) else 1]
+    if halo := halo_in_use(plan, side):
+        lines, length = halo.lines(lines), length // halo.taps
     padding = schedule.padding[side] if schedule.padding else Padding()
     return SharedTile(lines, length * element_bytes(plan), padding)
 
@@ -63,6 +68,8 @@ def shared_tile(plan: Plan, side: int) -> SharedTile:
 def slot_bytes(plan: Plan, side: int) -> int:
     """The room that an operand takes in a stage."""
     tile_bytes = plan.schedule.tile[side] * plan.schedule.tile[2] * element_bytes(plan)
+    if halo_in_use(plan, side):
+        tile_bytes = shared_tile(plan, side).bytes
     return int(ceil_div(tile_bytes, RING_ALIGNMENT) * RING_ALIGNMENT)
 
 
@@ -87,21 +94,55 @@ def run_length(plan: Plan) -> int:
     return problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
 
 
-def live_depth(plan: Plan) -> int:
-    """The part of a step that is not always past the end of K."""
+def live_depths(plan: Plan) -> list[int]:
+    """Where a step's instructions start, but for those that are always past the end of K."""
     k, unit = plan.tilings[2], DEPTH_BYTES // element_bytes(plan)
     extent = k.dims[-1].extent
-    if isinstance(extent, int) and k.box[-1] == k.size:
-        return min(k.size, int(ceil_div(extent, unit)) * unit)
-    return k.size
+    whole_lines = isinstance(extent, int) and k.box[-1] == k.box_volume and k.box_volume % unit == 0
+    return [
+        x for x in range(0, k.size, unit) if not whole_lines or x % k.box_volume < typical(extent)
+    ]
 
 
-def map_of(plan: Plan, side: int) -> list[MapAxis] | None:
+def lines_and_length(plan: Plan, side: int) -> tuple[Tiling, Tiling]:
+    """The tilings that run down an operand's shared tile, and along its lines."""
     rows, k = plan.tilings[side], plan.tilings[2]
-    inner = rows if transposed(plan, side) else k
+    return (k, rows) if transposed(plan, side) else (rows, k)
+
+
+def possible_halo(plan: Plan, side: int) -> Halo | None:
+    outer, inner = lines_and_length(plan, side)
+    turned, width = transposed(plan, side), element_bytes(plan)
+    if (side == 1 and not turned) or inner.box_volume * width < DEPTH_BYTES:
+        return None
+    halo = halo_of(
+        plan.problem.factors[side], outer, inner, DEPTH_BYTES // width if turned else SLAB
+    )
+    return halo if halo and halo.pitch <= LONGEST_SIDE and _plain_map(plan, side) else None
+
+
+def halo_in_use(plan: Plan, side: int) -> Halo | None:
+    return possible_halo(plan, side) if plan.schedule.copies[side : side + 1] == ("halo",) else None
+
+
+def possible_copies(plan: Plan, side: int) -> list[str]:
+    """The best first."""
+    halo, by_engine = possible_halo(plan, side), _plain_map(plan, side)
+    return ["halo"] * bool(halo) + ["tma"] * bool(by_engine) + ["gather"]
+
+
+def map_of(plan: Plan, side: int) -> list[MapAxis]:
+    axes = _plain_map(plan, side) or []
+    if halo := halo_in_use(plan, side):
+        axes[1] = replace(axes[1], side=halo.pitch)
+    return axes
+
+
+def _plain_map(plan: Plan, side: int) -> list[MapAxis] | None:
+    inner = lines_and_length(plan, side)[1]
     if inner.size % inner.box_volume:
         return None
-    return tensor_map(plan.problem.factors[side], rows, k, inner)
+    return tensor_map(plan.problem.factors[side], plan.tilings[side], plan.tilings[2], inner)
 
 
 def gather(plan: Plan, side: int) -> Gather:

@@ -15,7 +15,7 @@ from .geometry import (
     can_keep_b,
     consumer_warps,
     element_bytes,
-    map_of,
+    possible_copies,
     slot_bytes,
     stage_bytes,
     staging_tile,
@@ -53,8 +53,9 @@ def check(plan: Plan) -> None:
         return
     require(len(schedule.copies) == 2, "there are two operands", "name a copy for each")
     for side, copy in enumerate(schedule.copies):
-        legal = copy == "gather" or (copy == "tma" and map_of(plan, side) is not None)
-        require(legal, f"{copy!r} cannot copy these boxes of {'AB'[side]}", 'use "gather"')
+        possible = possible_copies(plan, side)
+        cause = f"{copy!r} cannot copy these boxes of {'AB'[side]}"
+        require(copy in possible, cause, f'use "{possible[0]}"')
     if schedule.padding:
         require(len(schedule.padding) == 3, "three tiles are shared", "give each a padding")
         for side in (0, 1):

@@ -13,7 +13,7 @@ from .geometry import (
     consumer_warps,
     element_bytes,
     gather,
-    map_of,
+    possible_copies,
     shared_tile,
     slot_bytes,
     stage_bytes,
@@ -26,20 +26,24 @@ _SWIZZLES = (128, 64, 32, 16)
 
 
 def promote(plan: Plan) -> Schedule:
-    """Uses TMA where it can and is worth its set-up, keeps B if it fits, and fills what is left."""
+    """Uses TMA where it can and is worth its set-up."""
+    best = tuple(possible_copies(plan, side)[0] for side in (0, 1))
+    choices = [_filled(plan, copies) for copies in dict.fromkeys((best, ("gather", "gather")))]
+    usable = [choice for choice in choices if choice.schedule.stages >= 2]
+    return min(usable, key=cycles, default=choices[0]).schedule
+
+
+def _filled(plan: Plan, copies: tuple[str, ...]) -> Plan:
+    """Keeps B if it fits, and fills what is left with stages."""
+    plan = replace(plan, schedule=replace(plan.schedule, copies=copies, resident=False, padding=()))
     staging = SharedTile(16, 128, Padding(16)).bytes * consumer_warps(plan)
     room = plan.target.shared_bytes - RING_ALIGNMENT - CONTROL_BYTES - staging
     left = room - plan.steps * slot_bytes(plan, 1)
     resident = can_keep_b(plan) and left >= 3 * slot_bytes(plan, 0)
-    stages = left // slot_bytes(plan, 0) if resident else room // stage_bytes(plan)
-    schedule = replace(
-        plan.schedule, stages=min(stages, MOST_STAGES), resident=resident, padding=()
+    stages = min(
+        left // slot_bytes(plan, 0) if resident else room // stage_bytes(plan), MOST_STAGES
     )
-    best = tuple("gather" if map_of(plan, side) is None else "tma" for side in (0, 1))
-    choices = [replace(schedule, copies=copies) for copies in {best: 0, ("gather", "gather"): 0}]
-    if stages < 2:
-        return choices[0]
-    return min(choices, key=lambda choice: cycles(replace(plan, schedule=choice)))
+    return replace(plan, schedule=replace(plan.schedule, stages=stages, resident=resident))
 
 
 def pad(plan: Plan) -> tuple[Padding, ...]:
@@ -60,7 +64,7 @@ def pad(plan: Plan) -> tuple[Padding, ...]:
 
 
 def swizzles(plan: Plan, side: int) -> list[Padding]:
-    if plan.schedule.copies[side] == "tma":
+    if plan.schedule.copies[side] != "gather":
         line = plan.tilings[side if transposed(plan, side) else 2].box_volume
         return [Padding(swizzle=line * element_bytes(plan))]
     line_bytes = shared_tile(plan, side).line_bytes

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,11 +14,13 @@ from ...target import Target
 from ...tiling import Tiling, line_box
 from ...types import BYTES
 from ..tiled import runs_along_rows
+from . import halos
 from .geometry import (
     DEPTH_BYTES,
     MOST_ACCUMULATORS,
     SLAB,
 )
+from .halos import Choice
 from .memory import promote
 
 _SHORTLIST = 160
@@ -27,24 +29,51 @@ _ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2))
 
 
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
-    plans, units = [], target.chip.units
+    plain, haloed = list[tuple[float, Plan]](), list[tuple[float, Plan]]()
     for rows, sharing, teams in _ARRANGEMENTS:
-        widths = _widths(problem, 2 * MOST_ACCUMULATORS * SLAB * sharing // rows)
-        for m_box, (columns, n_box), (depth, k_box) in itertools.product(
-            _row_boxes(problem, 0, rows), widths, _depths(problem)
-        ):
-            tile, boxes = (rows, columns, depth), (m_box, n_box, k_box)
-            plan = Plan(problem, Schedule("wgmma", tile, boxes, (sharing, 1), teams), target)
-            tiles, steps = typical(plan.tiles), plan.steps
-            # A quick estimate, from the products and the copies alone, makes the shortlist.
-            step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
-            for splits in split_choices(problem, tiles, steps, units):
-                estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step
-                plans.append((estimate + split_cycles(problem, target, splits), plan, splits))
-    for _, plan, splits in heapq.nsmallest(_SHORTLIST, plans, key=lambda entry: entry[0]):
-        schedule = promote(replace(plan, schedule=replace(plan.schedule, splits=splits)))
-        if schedule.stages >= 3:
-            yield schedule
+        most = min(2 * MOST_ACCUMULATORS * SLAB * sharing // rows, 256)
+        m = [(rows, box) for box in _row_boxes(problem, 0, rows)]
+        n, arrangement = _widths(problem, most), ((sharing, 1), teams)
+        for choices in itertools.product(m, n, _depths(problem)):
+            plain += _estimates(problem, target, choices, *arrangement)
+        for choices in _with_halos(problem, m, n, most):
+            haloed += _estimates(problem, target, choices, *arrangement)
+    for plans, count in ((plain, _SHORTLIST), (haloed, _SHORTLIST // 4)):
+        for _, plan in heapq.nsmallest(count, plans, key=lambda entry: entry[0]):
+            schedule = promote(plan)
+            if schedule.stages >= 3:
+                yield schedule
+
+
+def _estimates(
+    problem: Contraction,
+    target: Target,
+    choices: Sequence[Choice],
+    workers: tuple[int, int],
+    teams: int,
+) -> Iterator[tuple[float, Plan]]:
+    """A quick estimate, from the products and the copies alone, makes the shortlist."""
+    (rows, columns, depth), boxes = zip(*choices, strict=True)
+    schedule = Schedule("wgmma", (rows, columns, depth), boxes, workers, teams)
+    plan, units = Plan(problem, schedule, target), target.chip.units
+    tiles, steps = typical(plan.tiles), plan.steps
+    step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
+    for splits in split_choices(problem, tiles, steps, units):
+        estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step
+        split = plan if splits == 1 else Plan(problem, replace(schedule, splits=splits), target)
+        yield estimate + split_cycles(problem, target, splits), split
+
+
+def _with_halos(
+    problem: Contraction, m: list[Choice], n: list[Choice], most_columns: int
+) -> Iterator[Sequence[Choice]]:
+    """The image is A with its taps in K or, in backward-weight, B with its taps in N."""
+    if taps := list(halos.taps(problem, 0, problem.m, problem.k)):
+        pixels = [(m[0][0], box) for box in halos.rows(problem.m, m[0][0])]
+        yield from itertools.product(pixels, n, taps)
+    taps = [x for x in halos.taps(problem, 1, problem.k, problem.n) if x[0] <= most_columns]
+    if taps and BYTES[problem.a.dtype] == 2:
+        yield from itertools.product(m, taps, halos.depths(problem.k))
 
 
 def _line_lengths(access: Access, space: Space) -> list[int]:
@@ -77,7 +106,7 @@ def _patch(
 
 
 @lru_cache(maxsize=1)
-def _depths(problem: Contraction) -> list[tuple[int, tuple[int, ...]]]:
+def _depths(problem: Contraction) -> list[Choice]:
     """Choices of the tile's K, each with its box."""
     k, width = problem.k, BYTES[problem.a.dtype]
     full, unit = 128 // width, DEPTH_BYTES // width
@@ -112,7 +141,7 @@ def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ..
     return [*_patch(problem, space, size), flat]
 
 
-def _widths(problem: Contraction, most: int) -> list[tuple[int, tuple[int, ...]]]:
+def _widths(problem: Contraction, most: int) -> list[Choice]:
     """Choices of the tile's N, each with its box."""
     total, sizes = volume(problem.n), set()
     for limit in (256, 192, 160, 128, 96, 64, 48, 32, 16):
