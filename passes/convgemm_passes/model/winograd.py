@@ -54,8 +54,7 @@ def matrices(side: int) -> tuple[Any, Any, Any]:
     def evaluation(terms: int) -> Any:
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
-    scales = [*(np.prod([x - y for y in points if y != x]) for x in points), 1]
-    scales = np.array(scales)[:, None]
+    scales = np.vstack([*(np.prod([x - y for y in points if y != x]) for x in points), 1])
     interpolation = np.linalg.inv(evaluation(side + TAPS - 1)).T
     return np.round(interpolation * scales), evaluation(TAPS) / scales, evaluation(side).T
 

@@ -14,9 +14,9 @@ from ...kernels.thin.factors import Factor
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.thin.redo import Redo
 from ...kernels.thin.results import Results
-from ...model.families.thin.block import Instruction
 from ...model.families.thin.geometry import ROWS, WARP
 from ...model.families.thin.memory import worker_at
+from ...model.families.thin.packing import Instruction
 from ...model.types import BYTES
 from ..ptx import address, sync_warp
 from .fragments import LANES, Fragments, are_neighbours, mma_sync
@@ -29,6 +29,7 @@ class Packed:
     def __init__(self, frame: Frame, factors: Sequence[Factor], results: Results) -> None:
         kernel, geometry, roles = frame.kernel, frame.geometry, frame.roles
         self._frame, self._kernel, self._block = frame, kernel, frame.block
+        self._packing = frame.block.packing
         self._holders: list[Factor | Results] = [*factors, results]
         self._fragments = Fragments(kernel)
         others, self._row_warp = divmod(kernel.thread // WARP, geometry.row_warps)
@@ -38,7 +39,7 @@ class Packed:
         # Zero, or NaN once a sum has not been finite; then the filter's sums.
         self.carried: list[Index] = [self._zero]
         self._redo = Redo(frame) if geometry.inserts_zeros else None
-        if roles.sums_pixels and len(set(self._block.shares_of_sums.tolist())) > 1:
+        if roles.sums_pixels and len(set(self._packing.shares_of_sums.tolist())) > 1:
             results.array.clear()
         if not roles.sums_pixels and geometry.reads_gaps:
             factors[0].array.clear()
@@ -46,11 +47,11 @@ class Packed:
 
     def hold(self) -> None:
         if self._frame.roles.sums_pixels:
-            self.carried += [self._zero] * (4 * len(self._block.fragments))
+            self.carried += [self._zero] * (4 * len(self._packing.fragments))
             return
         base, offsets = self._row(1, 0), self._offsets(1)
         even = self._block.footprints[1].alignment > 1
-        for number, table in enumerate(self._block.matrix[0]):
+        for number, table in enumerate(self._packing.tables):
             pairs = [table[lane % 4 * 2 :, lane // 4][:2] for lane in LANES]
             entries = [[None if x < 0 else offsets[x] for x in pair] for pair in pairs]
             self._held[number] = self._fragments.load_table(base, entries, even)
@@ -61,13 +62,13 @@ class Packed:
     def release(self) -> None:
         """An element of the filter that several sums belong to gets a part for each."""
         tile, offsets, seen = self._holders[2].tile, self._offsets(2), Counter[int]()
-        copies = int(self._block.shares_of_sums.max())
+        copies = int(self._packing.shares_of_sums.max())
         base = self._row(2, 0) + self._row_warp * (copies * tile.bytes)
-        for i, tables in enumerate(self._block.fragments):
+        for i, tables in enumerate(self._packing.fragments):
             for (half, table), column in itertools.product(enumerate(tables), (0, 1)):
                 entries: list[int | None] = []
                 for lane in LANES:
-                    x = int(self._block.matrix[0][table][lane // 4, lane % 4 * 2 + column])
+                    x = int(self._packing.tables[table][lane // 4, lane % 4 * 2 + column])
                     entries.append(None if x < 0 else offsets[x] + seen[x] * tile.bytes)
                     seen[x] += 1
                 offset, valid = self._fragments.by_lane(entries)
@@ -106,14 +107,14 @@ class Packed:
                 if x.outputs not in outputs:
                     outputs[x.outputs] = self._without_repeats(self._load(1, [x.outputs], stage))
                 first, second = matrices[x.images[0]], matrices[x.images[-1]]
-                at = 1 + 4 * self._block.fragments.index(x.tables)
+                at = 1 + 4 * self._packing.fragments.index(x.tables)
                 total = [self._kernel.value(y) for y in self.carried[at : at + 4]]
                 rows = [first[0], second[0], first[1], second[1]]
                 self.carried[at : at + 4] = self._mma(rows, outputs[x.outputs], total)
 
     def _stream(self, stage: Index) -> Iterator[tuple[list[Instruction], Matrices]]:
         """Instructions with the pair of the image's runs that they use, loaded a step ahead."""
-        pairs = itertools.groupby(self._block.matrix[1], key=lambda x: x.pair)
+        pairs = itertools.groupby(self._packing.instructions, key=lambda x: x.pair)
         ready = []
         for instructions in (list(group) for _, group in pairs):
             runs = sorted({run for x in instructions for run in x.images})

@@ -16,21 +16,12 @@ from ...size import Lookup
 from ...target import Target
 from ...types import BYTES
 from .footprint import CHUNK, Footprint, Runs, looked_up, points
+from .packing import Packing
 from .roles import Roles
 
 WINDOW, PACKED = "window", "packed"
 # How a factor reaches the registers: straight from memory, or through a shared tile.
 DIRECT, SHARED = "direct", "shared"
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """One or two runs of the image, against one run of outputs. Each pair has a table."""
-
-    pair: int  # Runs in a row of the image are paired, and loaded together.
-    images: tuple[int, ...]
-    outputs: int
-    tables: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -132,46 +123,9 @@ class Block:
         return max(int(changes.cumsum().max()), 1)
 
     @cached_property
-    def matrix(self) -> tuple[list[Any], list[Instruction]]:
-        """The distinct 8x8 tables, and the instructions in the order of the image's runs.
-
-        A table gives the filter's element for each slot of the image and of the outputs, or -1.
-        """
-        (image, row), (outputs, column) = self.products[0], self.products[self.streamed]
-        width = len(self.runs[self.streamed].starts)
-        keys = image * width + outputs
-        used = np.bincount(keys) > 0
-        entries = np.full((int(used.sum()), CHUNK, CHUNK), -1, np.int32)
-        entries[(used.cumsum() - 1)[keys], row, column] = self.products[self.held][0]
-        numbers: dict[bytes, int] = {}
-        rows = self.runs[0].rows
-        leaders = (
-            np.arange(len(rows)) - (np.arange(len(rows)) - rows.searchsorted(rows)) % 2
-        ).tolist()
-        pairs: dict[tuple[int, int], list[tuple[int, int]]] = {}
-        for key, entry in zip(np.flatnonzero(used).tolist(), entries, strict=True):
-            table = numbers.setdefault(entry.tobytes(), len(numbers))
-            pairs.setdefault((leaders[key // width], key % width), []).append((key // width, table))
-        tables = [np.frombuffer(x, np.int32).reshape(CHUNK, CHUNK) for x in numbers]
-        return tables, [
-            Instruction(leader, tuple(x for x, _ in pair), outputs, tuple(t for _, t in pair))
-            for (leader, outputs), pair in sorted(pairs.items())
-        ]
-
-    @cached_property
-    def half_instructions(self) -> int:
-        return sum(len(x.images) == 1 for x in self.matrix[1])
-
-    @cached_property
-    def fragments(self) -> list[tuple[int, ...]]:
-        """What a warp holds: one fragment for each distinct choice of tables."""
-        return list(dict.fromkeys(x.tables for x in self.matrix[1]))
-
-    @cached_property
-    def shares_of_sums(self) -> Any:
-        """For each element of the filter, how many of a warp's sums add up to it."""
-        entries = np.stack([self.matrix[0][t] for tables in self.fragments for t in tables])
-        return np.bincount(entries[entries >= 0])
+    def packing(self) -> Packing:
+        image, outputs, elements = (self.products[x] for x in (0, self.streamed, self.held))
+        return Packing(image, outputs, elements[0], self.runs[0].rows)
 
     @cached_property
     def _whole(self) -> list[int]:

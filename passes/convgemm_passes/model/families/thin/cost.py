@@ -114,8 +114,8 @@ def _multiply(geometry: Geometry, once: _Work, each: _Work) -> None:
 
 def _multiply_packed(geometry: Geometry, once: _Work, each: _Work) -> None:
     block, sums_pixels = geometry.block, geometry.roles.sums_pixels
-    tables, instructions = block.matrix
-    halves = 0 if sums_pixels else block.half_instructions
+    tables, instructions = block.packing.tables, block.packing.instructions
+    halves = 0 if sums_pixels else block.packing.half_instructions
     each.matrix += _MMA * (len(instructions) - halves) + _HALF_MMA * halves
     each.instructions += len(instructions)
     for side in (0, 1) if sums_pixels else (0,):
@@ -123,7 +123,7 @@ def _multiply_packed(geometry: Geometry, once: _Work, each: _Work) -> None:
         loads = 2 if alignment > 1 and not sums_pixels else 4
         each.instructions += runs * (0.6 if alignment == 8 else loads * 1.25)
         each.wavefronts += runs * (2 if alignment == 8 else loads * 1.2)
-    held = 4 * len(block.fragments) if sums_pixels else 2 * len(tables)
+    held = 4 * len(block.packing.fragments) if sums_pixels else 2 * len(tables)
     once.instructions += _TABLE * held
     once.wavefronts += held
 

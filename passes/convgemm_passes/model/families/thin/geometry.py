@@ -71,7 +71,7 @@ class Geometry:
     def parts(self) -> Any:
         """How many partial sums of the workgroup make one result."""
         if self.packed and self.roles.sums_pixels:
-            return self.row_warps * int(self.block.shares_of_sums.max())
+            return self.row_warps * int(self.block.packing.shares_of_sums.max())
         return self.count(self.roles.summed)
 
     @cached_property
@@ -150,7 +150,7 @@ class Geometry:
             return True
         if roles.sums_pixels:
             return bool(self.count(roles.pixels) % ROWS)
-        return any((table < 0).any() for table in self.block.matrix[0])
+        return any((table < 0).any() for table in self.block.packing.tables)
 
     @property
     def reads_gaps(self) -> bool:
@@ -170,7 +170,7 @@ class Geometry:
         block, sums_pixels = self.block, self.roles.sums_pixels
         streams = [side for side in (0, 1) if side != block.held]
         if self.packed:
-            held = sum(4 if sums_pixels else len(tables) for tables in block.fragments)
+            held = sum(4 if sums_pixels else len(tables) for tables in block.packing.fragments)
             total = held + (block.open_runs + 1) * (2 if sums_pixels else 4) + AHEAD[SHARED]
         else:
             held = math.prod(block.sides[i] for i in self.roles.terms + self.roles.columns)

@@ -21,7 +21,6 @@ def suits(problem: Contraction, target: Target) -> bool:
     roles = roles_of(problem)
     if roles is None or math.prod(roles.extents[i] for i in roles.pixels) >= _MOST_TILES:
         return False
-
     if any(abs(step) > _LONGEST_STEP for axis in roles.image.axes for _, step in axis.terms):
         return False
 

@@ -36,8 +36,8 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
         n, arrangement = _widths(problem, most), ((sharing, 1), teams)
         for choices in itertools.product(m, n, _depths(problem)):
             plain += _estimates(problem, target, choices, *arrangement)
-        for choices in _with_halos(problem, m, n, most):
-            haloed += _estimates(problem, target, choices, *arrangement)
+        for overlapping in _with_halos(problem, m, n, most):
+            haloed += _estimates(problem, target, overlapping, *arrangement)
     for plans, count in ((plain, _SHORTLIST), (haloed, _SHORTLIST // 4)):
         for _, plan in heapq.nsmallest(count, plans, key=lambda entry: entry[0]):
             schedule = promote(plan)
