@@ -33,7 +33,8 @@ def suits(problem: Contraction, target: Target) -> bool:
     filters = extent([i for i in columns if i not in read])
     # Matrix units can hold more of a filter, and gain from reading each pixel once.
     windowed = extent([i for i in roles.terms if i not in read]) > 1
-    holds = can_pack(roles, target) and windowed and max(channels, filters) <= _NARROW
+    narrow = THIN_GROUP if target.chip.wgmma else _NARROW  # wgmma has halos of its own.
+    holds = can_pack(roles, target) and windowed and max(channels, filters) <= narrow
     if read & set(columns):
         return holds or min(channels, filters) <= THIN_GROUP
     # In a dense layer of few pixels the result is the smallest tensor, but no filter.
