@@ -7,6 +7,8 @@ from dataclasses import dataclass
 FLAGS: dict[str, tuple[bool | str, str]] = {
     "convgemm-strict": (False, "Fails on a convolution that convgemm would leave to IREE"),
     "convgemm-allow-tf32": (False, "Lets f32 factors be rounded to TF32 for the matrix units"),
+    "convgemm-allow-winograd": (False, "Lets 3x3 layers use Winograd's less exact method"),
+    "convgemm-tuning-db": ("", "Takes schedules from a file that `convgemm tune` wrote"),
 }
 
 
@@ -14,6 +16,8 @@ FLAGS: dict[str, tuple[bool | str, str]] = {
 class Options:
     strict: bool = False
     allow_tf32: bool = False
+    allow_winograd: bool = False
+    tuning_db: str = ""
     cuda_target: str = ""
     cuda_features: str = ""
 
@@ -23,6 +27,8 @@ class Options:
         return cls(
             strict=flags.get("convgemm-strict") == "true",
             allow_tf32=flags.get("convgemm-allow-tf32") == "true",
+            allow_winograd=flags.get("convgemm-allow-winograd") == "true",
+            tuning_db=flags.get("convgemm-tuning-db", ""),
             cuda_target=flags.get("iree-cuda-target", ""),
             cuda_features=flags.get("iree-cuda-target-features", ""),
         )

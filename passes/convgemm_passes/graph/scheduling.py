@@ -15,6 +15,10 @@ from ..options import Options
 from . import conv_op, edit
 from .conv_op import ConvOp, attribute, set_attribute
 from .targets import read_target
+from .tuned import Tuned
+
+# Marks a schedule that was measured as it stands. The passes after convgemm-tile leave it alone.
+_TUNED = "tuned"
 
 
 @dataclass(frozen=True)
@@ -40,22 +44,32 @@ def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
 
 
 def tile(module: ir.Operation, options: Options) -> None:
+    tuned = Tuned(module, options)
+
     def decide(op: ir.Operation, target: Target) -> None:
-        set_attribute(op, "schedule", families.choose_tile(_contraction(op), target))
+        problem = _contraction(op)
+        stored = tuned.schedule(op, problem, target)
+        set_attribute(op, "schedule", stored or families.choose_tile(problem, target))
+        if stored:
+            op.attributes[_TUNED] = ir.UnitAttr.get()
+        elif _TUNED in op.attributes:
+            del op.attributes[_TUNED]
 
     each_convolution(module, options, decide)
 
 
 def promote_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
-        set_attribute(op, "schedule", families.promote(read_plan(op, target, "tile")))
+        if _TUNED not in op.attributes:
+            set_attribute(op, "schedule", families.promote(read_plan(op, target, "tile")))
 
     each_convolution(module, options, decide)
 
 
 def pad_shared(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
-        set_attribute(op, "schedule", families.pad(read_plan(op, target, "copies")))
+        if _TUNED not in op.attributes:
+            set_attribute(op, "schedule", families.pad(read_plan(op, target, "copies")))
 
     each_convolution(module, options, decide)
 
@@ -65,7 +79,7 @@ def each_convolution(
 ) -> None:
     ops = edit.operations(module, conv_op.NAME)
     target = read_target(module) if ops else Target()
-    target = replace(target, allows_tf32=options.allow_tf32)
+    target = replace(target, allows_tf32=options.allow_tf32, allows_winograd=options.allow_winograd)
     for op in ops:
         with located(op):
             action(op, target)
