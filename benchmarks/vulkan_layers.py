@@ -28,6 +28,7 @@ from layers import STOCK_FLAGS
 from linalg_module import linalg_module
 
 REPEATS, CALLS = 21, 8
+LONG = 0.05  # seconds, beside which the cost of a call is small
 _FORK = multiprocessing.get_context("fork")
 
 
@@ -58,8 +59,10 @@ def measure(layer: Layer, modules: list[bytes]) -> float:
     actual = torch.from_numpy(runtime.to_host(once(*arguments))).cuda()
     if not error_ratio(actual, expected, layer.dtype) <= 1:
         return math.nan
-    extra = seconds(repeated, arguments) - seconds(once, arguments)
-    return 1e6 * extra / (REPEATS - 1)
+    single = seconds(once, arguments)
+    if single > LONG:
+        return 1e6 * single
+    return 1e6 * (seconds(repeated, arguments) - single) / (REPEATS - 1)
 
 
 def seconds(function: Callable[..., object], arguments: list[rt.DeviceArray]) -> float:
