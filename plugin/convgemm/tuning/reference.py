@@ -1,0 +1,181 @@
+"""Inputs for a convolution, and its whole result by a route that shares nothing with a kernel.
+
+NumPy adds the products, and IREE's CPU back end runs the epilogue. The factors have few bits, so
+every sum is exact in any order, and no step or cliff in an epilogue can magnify a rounding error.
+"""
+
+import itertools
+import math
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from convgemm_passes.graph.conv_op import _program_text
+from convgemm_passes.kernels.builder import join
+from convgemm_passes.model.conv import Layout, Role, Window
+from convgemm_passes.model.implicit_gemm import Problem
+from convgemm_passes.model.types import is_float, stored
+
+from .. import runtime
+from . import compiler
+from .build import operands
+from .tasks import Task
+
+Array: TypeAlias = npt.NDArray[Any]
+
+_TYPES: dict[str, Any] = {
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "i64": np.int64,
+    "i32": np.int32,
+    "i16": np.int16,
+    "i8": np.int8,
+    "u8": np.uint8,
+}
+_TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
+_CPU = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+)
+
+
+class Reference:
+    def __init__(self, task: Task) -> None:
+        problem, inputs = task.problem, _random_inputs(task)
+        self.inputs = [
+            x.view(_TYPES[stored(operand.dtype)])
+            for x, (operand, _) in zip(inputs, operands(problem), strict=True)
+        ]
+        order, layout = f"gn{_windows(task)}k", problem.result.layout
+        sums = _sums(task, *inputs[:2])
+        extras = [
+            np.broadcast_to(_arranged(task, x, extra.layout, "result", order), sums.shape)
+            for x, extra in zip(self.inputs[2:], problem.extras, strict=True)
+        ]
+        letters = "".join(layout)
+        axes = sorted(range(len(order)), key=lambda i: letters.find(order[i]))
+        self.expected = _epilogue(problem, [x.transpose(axes).ravel() for x in (sums, *extras)])
+
+        self._relative = _TOLERANCES.get(problem.result.dtype, 0)
+        some = self.expected[:: len(self.expected) >> 16 | 1].astype(np.float64)
+        finite = some[np.isfinite(some)]
+        self._absolute = self._relative * math.sqrt(finite @ finite / max(finite.size, 1))
+        if not self._relative and any(is_float(step.dtype) for step in problem.epilogue.steps):
+            self._absolute = 1  # A fused multiply-add can round a tie the other way.
+
+    def mistake(self, actual: Array) -> str | None:
+        """What is wrong with a result, if anything."""
+        actual, bits = actual.ravel(), f"u{actual.itemsize}"
+        places = np.flatnonzero(actual.view(bits) != self.expected.view(bits))
+        found, wanted = (x[places].astype(np.float64) for x in (actual, self.expected))
+        wrong = ~np.isclose(found, wanted, self._relative, self._absolute, equal_nan=True)
+        if not wrong.any():
+            return None
+        first = wrong.argmax()
+        return (
+            f"{wrong.sum()} of {actual.size} outputs are wrong: "
+            f"output {places[first]} is {found[first]:g}, not {wanted[first]:g}"
+        )
+
+
+def _random_inputs(task: Task) -> list[Array]:
+    """Float sums are near 1. An epilogue's tensors are positive, as a root or a divisor needs."""
+    problem, conv, random = task.problem, task.problem.conv, np.random.default_rng(0)
+    terms = task.value(conv.channels) * math.prod(task.value(x.taps) for x in conv.windows)
+    shrink = 2.0 ** -round(math.log2(max(terms, 1)) / 2)
+    scale = 1 if is_float(problem.image.dtype) else shrink / 256  # It may requantise the sums.
+    inputs = []
+    for operand, role in operands(problem):
+        dtype = _TYPES[operand.dtype]
+        values: Array
+        if role == "result":
+            values = np.arange(1, 16) * (scale / 8 if is_float(operand.dtype) else 1)
+        elif is_float(operand.dtype):
+            values = np.arange(-31, 32) / 16 * (shrink if role == "filter" else 1)
+        else:
+            values = np.arange(256) - 128 * (operand.dtype != "u8")
+        shape = [task.value(conv.extent(axis, role)) for axis in operand.layout]
+        picks = random.integers(len(values), size=shape, dtype=np.uint8)
+        inputs.append(np.asarray(values.astype(dtype)[picks]))
+    return inputs
+
+
+def _windows(task: Task) -> str:
+    return "".join(map(str, range(len(task.problem.conv.windows))))
+
+
+def _extents(task: Task, letters: str, role: Role) -> list[int]:
+    return [task.value(task.problem.conv.extent(letter, role)) for letter in letters]
+
+
+def _arranged(task: Task, array: Array, layout: Layout, role: Role, order: str) -> Array:
+    """A stored tensor with an axis for each letter of `order`, of length 1 where it has none."""
+    letters = "".join(layout)
+    missing = "".join(x for x in order if x not in letters)
+    array = array.reshape(_extents(task, letters, role) + [1] * len(missing))
+    return array.transpose([(letters + missing).index(x) for x in order])
+
+
+def _sums(task: Task, image: Array, filter_: Array) -> Array:
+    """One matrix product for each tap. The axes are g, n, the windows and k."""
+    problem, windows = task.problem, _windows(task)
+    floats = is_float(problem.image.dtype)
+    exact: Any = np.float32 if floats else np.float64
+    image = _arranged(task, image, problem.image.layout, "image", f"gn{windows}c")
+    filter_ = _arranged(task, filter_, problem.filter.layout, "filter", f"{windows}gck")
+    image, filter_ = (x.astype(exact, order="C") for x in (image, filter_))
+    sums = np.zeros(_extents(task, f"gn{windows}k", "result"), exact)
+    for choice in itertools.product(*(_taps(task, x) for x in problem.conv.windows)):
+        tap, outputs, elements = (tuple(x[i] for x in choice) for i in range(3))
+        read, written = image[:, :, *elements], sums[:, :, *outputs]
+        rows = read.reshape(len(read), -1, read.shape[-1])
+        written += (rows @ filter_[tap]).reshape(written.shape)
+    return sums if floats else sums.astype(np.int64).astype(np.int32)
+
+
+def _taps(task: Task, window: Window) -> list[tuple[Any, ...]]:
+    """For each tap that meets the image: its place in the filter, the outputs, their elements."""
+    size, taps, outputs, pad = map(
+        task.value, (window.size, window.taps, window.outputs, window.pad)
+    )
+    found: list[tuple[Any, ...]] = []
+    for tap in range(taps):
+        positions = np.arange(outputs) * window.stride + tap * window.dilation - pad
+        elements, between = np.divmod(positions, window.spacing)
+        meets = np.flatnonzero((between == 0) & (elements >= 0) & (elements < size))
+        if meets.size:
+            place = taps - 1 - tap if window.flipped else tap
+            found.append((place, _as_slice(meets), _as_slice(elements[meets])))
+    return found
+
+
+def _as_slice(steady: Array) -> slice:
+    return slice(steady[0], steady[-1] + 1, steady[1] - steady[0] if len(steady) > 1 else 1)
+
+
+def _epilogue(problem: Problem, inputs: list[Array]) -> Array:
+    if not problem.epilogue.steps:
+        return inputs[problem.epilogue.result]
+    *types, result = (
+        f"tensor<{inputs[0].size}x{dtype}>"
+        for dtype in (*problem.epilogue.inputs, stored(problem.result.dtype))
+    )
+    names = [f"%x{i}" for i in range(len(types))]
+    body = _program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
+    text = f"""
+func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) -> {result} {{
+  %empty = tensor.empty() : {result}
+  %y = linalg.generic {{
+      indexing_maps = [{join(["affine_map<(i) -> (i)>"] * (len(types) + 1))}],
+      iterator_types = ["parallel"]}}
+      ins({join(names)} : {join(types)}) outs(%empty : {result}) {{
+    {body.replace("):", f", %unused: {stored(problem.result.dtype)}):", 1)}
+  }} -> {result}
+  return %y : {result}
+}}"""
+    module = runtime.load(compiler.compile_text(compiler.open_session(_CPU)[0], text), "local-sync")
+    return runtime.to_host(module.main(*(runtime.to_device(x, "local-sync") for x in inputs)))

@@ -1,0 +1,166 @@
+"""Finds a model's distinct convolutions, and the schedules to try for each."""
+
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from iree.compiler import ir
+
+from convgemm_passes import records
+from convgemm_passes.graph import edit
+from convgemm_passes.graph.conv_op import ConvOp, attribute
+from convgemm_passes.graph.scheduling import each_convolution
+from convgemm_passes.model import families
+from convgemm_passes.model.contraction import Contraction
+from convgemm_passes.model.implicit_gemm import Gemm, Problem, contract
+from convgemm_passes.model.schedule import Plan, Schedule, ScheduleError
+from convgemm_passes.model.size import Parameter, Size, evaluate
+from convgemm_passes.model.target import Target
+from convgemm_passes.options import Options
+
+from .. import _tools
+from . import TuningError, compiler
+
+_DRIVERS = {"cuda": "cuda", "rocm": "hip", "vulkan-spirv": "vulkan"}
+# A timed call repeats its dispatches for about this long, by the cost model.
+_TIMED_CYCLES, _MOST_REPEATS = 2e6, 65
+_SOFTWARE_REPEATS = 3  # There, a dispatch takes far longer than the model says, or than a call.
+
+
+@dataclass(frozen=True)
+class Task:
+    """One distinct convolution, and all that it takes to compile it alone."""
+
+    problem: Problem
+    gemm: Gemm
+    target: Target
+    parameters: tuple[int, ...]  # the values at which its dynamic extents are measured
+    device: str  # the attribute that describes it to IREE
+    flags: tuple[str, ...]
+    count: int = 1  # of its occurrences in the model
+
+    @property
+    def contraction(self) -> Contraction:
+        return contract(self.problem, self.gemm)
+
+    @property
+    def key(self) -> records.Json:
+        return records.key(self.problem, self.target)
+
+    @property
+    def driver(self) -> str:
+        return _DRIVERS[self.target.backend]
+
+    @property
+    def name(self) -> str:
+        conv = self.problem.conv
+
+        def by(*sizes: Size) -> str:
+            return "x".join(str(x) if isinstance(x, int) else "?" for x in sizes)
+
+        sides, taps = [x.size for x in conv.windows], [x.taps for x in conv.windows]
+        stride = max((x.stride for x in conv.windows), default=1)
+        return (
+            f"{conv.direction} {self.problem.image.dtype} {by(conv.batch, *sides)} "
+            f"{by(conv.channels)}->{by(conv.filters)} {by(*taps)}"
+            + f"/{stride}" * (stride > 1)
+            + f" g{by(conv.groups)}" * (conv.groups != 1)
+            + f" +{len(self.problem.extras)}" * bool(self.problem.extras)
+        )
+
+    def value(self, size: Size) -> int:
+        return int(evaluate(size, lambda x: self.parameters[x.index]))
+
+
+def find_tasks(model: Path, flags: Sequence[str]) -> list[Task]:
+    """The convolutions exactly as convgemm-tile meets them when the model is compiled."""
+    session, accepted = compiler.open_session(flags)
+    tasks: dict[tuple[Problem, Gemm], Task] = {}
+    with session.context as context, ir.Location.unknown():
+        context.allow_unregistered_dialects = True
+        module = ir.Module.parse(_before_tiling(model, flags)).operation
+
+        def add(op: ir.Operation, target: Target) -> None:
+            conv, gemm = ConvOp.read(op), attribute(op, "gemm", Gemm)
+            new = Task(conv.problem, gemm, target, _parameters(conv), _device(module), accepted, 0)
+            task = tasks.setdefault((conv.problem, gemm), new)
+            tasks[conv.problem, gemm] = replace(task, count=task.count + 1)
+
+        each_convolution(module, Options.from_flags(compiler.flags_of(session)), add)
+    if not tasks:
+        raise TuningError(f"{model} has no convolution that convgemm takes for this target")
+    return list(tasks.values())
+
+
+def _before_tiling(model: Path, flags: Sequence[str]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            *("iree-compile", str(model), "--iree-plugin=convgemm", *flags),
+            *("--compile-to=preprocessing", "-o", "/dev/null"),
+            *("--mlir-print-ir-before=convgemm-tile", f"--mlir-print-ir-tree-dir={folder}"),
+            *(
+                "--mlir-elide-elementsattrs-if-larger=1",
+                "--mlir-elide-resource-strings-if-larger=1",
+            ),
+        ]
+        run = subprocess.run(_tools.through_python(command), capture_output=True)
+        if run.returncode:
+            cause = compiler.first_error(run.stderr.decode(errors="replace"))
+            raise TuningError(f"cannot compile {model}: {cause}")
+        return "".join(dump.read_text() for dump in Path(folder).rglob("*.mlir"))
+
+
+def _device(module: ir.Operation) -> str:
+    globals_ = (op.attributes for op in edit.operations(module, "util.global"))
+    return next(
+        str(x["initial_value"])
+        for x in globals_
+        if "initial_value" in x and str(x["type"]) == "!hal.device"
+    )
+
+
+def _parameters(op: ConvOp) -> tuple[int, ...]:
+    """The typical extents. A dynamic padding is 1, so that the windows meet the image."""
+    conv, values = op.problem.conv, [1] * len(op.parameters)
+    sizes = [conv.batch, conv.groups, conv.channels, conv.filters]
+    for size in (*(x for w in conv.windows for x in (w.size, w.taps, w.outputs)), *sizes):
+        if isinstance(size, Parameter):
+            values[size.index] = size.typical
+    return tuple(values)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    schedules: list[Schedule]  # fully decided, best guess first
+    repeats: int  # of the dispatches in a timed call
+
+    @property
+    def default(self) -> Schedule:
+        """What the compiler chooses without a database."""
+        return self.schedules[0]
+
+
+def list_candidates(task: Task, most: int) -> Candidates:
+    problem, target = task.contraction, task.target
+
+    def plan(schedule: Schedule) -> Plan:
+        return Plan(problem, schedule, target)
+
+    default = families.best_plan(problem, target).schedule
+    found = [default]
+    for guess in families.ranked(problem, target, most):
+        if len(found) == most:
+            break
+        schedule = families.pad(plan(guess))
+        try:
+            families.check(plan(schedule))
+        except ScheduleError:
+            continue
+        if schedule not in found:
+            found.append(schedule)
+    if target.arch == "llvmpipe":
+        return Candidates(found, _SOFTWARE_REPEATS)
+    cycles = families.cycles(plan(default))
+    return Candidates(found, min(2 + int(_TIMED_CYCLES / cycles), _MOST_REPEATS))
