@@ -1,7 +1,9 @@
 """Workers on a Ray cluster."""
 
 import logging
+import socket
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -9,10 +11,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from . import TuningError
 from .workers import Worker, execute
 
+_CONNECT_SECONDS = 10
+
 
 def connect(address: str, driver: str, jobs: int | None) -> tuple[list[Worker], list[Worker]]:
     """Builders for the cluster's free CPUs, and a measurer for each GPU that it can address."""
     try:
+        where = urlsplit(address if "//" in address else f"//{address}")
+        if where.port:  # Ray itself would retry for minutes.
+            socket.create_connection((where.hostname, where.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise TuningError(f"cannot reach Ray at {address}: {error}") from None

@@ -95,15 +95,12 @@ def find_tasks(model: Path, flags: Sequence[str]) -> list[Task]:
 
 
 def _before_tiling(model: Path, flags: Sequence[str]) -> str:
+    """With its weights: a flag that elides them would also keep the passes from folding them."""
     with tempfile.TemporaryDirectory() as folder:
         command = [
             *("iree-compile", str(model), "--iree-plugin=convgemm", *flags),
             *("--compile-to=preprocessing", "-o", "/dev/null"),
             *("--mlir-print-ir-before=convgemm-tile", f"--mlir-print-ir-tree-dir={folder}"),
-            *(
-                "--mlir-elide-elementsattrs-if-larger=1",
-                "--mlir-elide-resource-strings-if-larger=1",
-            ),
         ]
         run = subprocess.run(_tools.through_python(command), capture_output=True)
         if run.returncode:

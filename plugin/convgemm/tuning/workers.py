@@ -36,7 +36,8 @@ def execute(function: Callable[..., object], arguments: tuple[Any, ...], seconds
     except Failure as failure:
         return failure
     except Exception as error:
-        return Failure(ERROR, " ".join(str(error).split())[:400] or type(error).__name__)
+        cause = error.__cause__ or error
+        return Failure(ERROR, " ".join(str(cause).split())[:400] or type(cause).__name__)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
