@@ -25,11 +25,13 @@ def leave(op: ir.Operation, reason: str, options: Options) -> None:
             f"convgemm cannot take this convolution: {reason} "
             "(without --convgemm-strict it is left to IREE)",
         )
+    remark(op, "left to IREE", reason)
+
+
+def remark(op: ir.Operation, title: str, message: str) -> None:
     if not op.context.remarks_enabled:
         op.context.enable_remarks(missed_filter="convgemm")
-    op.location.emit_remark(
-        ir.RemarkKind.MISSED, "left to IREE", category="convgemm", message=reason
-    )
+    op.location.emit_remark(ir.RemarkKind.MISSED, title, category="convgemm", message=message)
 
 
 @contextmanager

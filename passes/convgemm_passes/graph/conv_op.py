@@ -50,7 +50,7 @@ class ConvOp:
         op = edit.build(
             before,
             f'%y = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
-            f"({{{_program_text(problem.epilogue)}}}) {{conv = {encode(problem.conv)}, "
+            f"({{{program_text(problem.epilogue)}}}) {{conv = {encode(problem.conv)}, "
             f"operands = {encode((problem.image, problem.filter, *problem.extras))}, "
             f"result = {encode(problem.result)}}} : ({join(x.type for x in operands)}) -> {result}",
             *operands,
@@ -96,7 +96,7 @@ def _read_program(op: ir.Operation) -> Program:
     )
 
 
-def _program_text(program: Program) -> str:
+def program_text(program: Program) -> str:
     types = [*program.inputs, *(step.dtype for step in program.steps)]
     lines = [f"^bb0({join(f'%v{i}: {dtype}' for i, dtype in enumerate(program.inputs))}):"]
     for i, step in enumerate(program.steps, len(program.inputs)):

@@ -5,7 +5,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from .. import database, records
-from ..diagnostics import CompileError
+from ..diagnostics import CompileError, remark
 from ..model import families
 from ..model.contraction import Contraction
 from ..model.schedule import Plan, Schedule, ScheduleError, require
@@ -31,12 +31,8 @@ class Tuned:
         try:
             return legal_schedule(record["choice"]["schedule"], problem, target)
         except ScheduleError as error:
-            if not op.context.remarks_enabled:
-                op.context.enable_remarks(missed_filter="convgemm")
             reason = f"its schedule in {self._path} cannot run, so tune it again: {error}"
-            op.location.emit_remark(
-                ir.RemarkKind.MISSED, "not tuned", category="convgemm", message=reason
-            )
+            remark(op, "not tuned", reason)
             return None
 
 

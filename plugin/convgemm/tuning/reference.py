@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from convgemm_passes.graph.conv_op import _program_text
+from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.kernels.builder import join
 from convgemm_passes.model.conv import Layout, Role, Window
 from convgemm_passes.model.implicit_gemm import Problem
@@ -165,7 +165,7 @@ def _epilogue(problem: Problem, inputs: list[Array]) -> Array:
         for dtype in (*problem.epilogue.inputs, stored(problem.result.dtype))
     )
     names = [f"%x{i}" for i in range(len(types))]
-    body = _program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
+    body = program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
     text = f"""
 func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) -> {result} {{
   %empty = tensor.empty() : {result}

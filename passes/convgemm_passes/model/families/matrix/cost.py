@@ -11,6 +11,7 @@ _LAUNCH, _LOAD_LATENCY, _BARRIER = 2600, 650, 85
 # Instructions: of a step, for each load and each split element, and for each output.
 _STEP, _LOAD, _SPLIT, _OUTPUT, _STORE = 28, 11, 8, 7, 24
 _PRODUCT_DELAY, _CACHE_DELAY = 1.3, 1.4  # over the hardware's own rates
+_HALVES_DELAY = 1.35  # Splitting f32 factors and multiplying them overlap poorly.
 
 
 def cycles(plan: Plan) -> float:
@@ -26,7 +27,8 @@ def cycles(plan: Plan) -> float:
     step = _step(plan, together, turns, issue)
     busy = rounds * (plan.mean_steps * step + drain + _LOAD_LATENCY)
     total = _LAUNCH + overlapped(1.5, busy, 0.75 * plan.dram_cycles)
-    return float(total + split_cycles(plan.problem, plan.target, plan.schedule.splits))
+    total += split_cycles(plan.problem, plan.target, plan.schedule.splits)
+    return float(total * (_HALVES_DELAY if geometry.splits_factors(plan) else 1))
 
 
 def _step(plan: Plan, workgroups: float, turns: int, issue: float) -> float:

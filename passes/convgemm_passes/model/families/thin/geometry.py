@@ -192,9 +192,11 @@ class Geometry:
 
     @cached_property
     def fits(self) -> Any:
+        """For AMD, LLVM takes up to a quarter more registers than are estimated."""
+        registers = self.registers * (1.25 if self.target.backend == "rocm" else 1)
         return (
             (self.threads <= self.target.threads)
             & (self.shared_bytes <= self.target.shared_bytes)
-            & (self.registers <= MOST_REGISTERS)
-            & (self.occupancy > 0)
+            & (registers <= MOST_REGISTERS)
+            & (self.target.occupancy(self.threads, registers, self.shared_bytes) > 0)
         )
