@@ -1,9 +1,11 @@
 """Compiles and runs modules on the test device, and compares results.
 
-The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a CUDA target such as sm_90.
+The device is software Vulkan, unless CONVGEMM_TEST_TARGET names a GPU: sm_80 or sm_90 for CUDA,
+gfx942 for HIP, ampere for Vulkan. CONVGEMM_TEST_DRAWS scales the random tests.
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,8 +19,16 @@ from convgemm import runtime
 from linalg_module import linalg_module
 
 TARGET = os.environ.get("CONVGEMM_TEST_TARGET", "llvmpipe")
-DRIVER = "cuda" if TARGET.startswith("sm_") else "vulkan"
+DRIVER = {"sm_": "cuda", "gfx": "hip"}.get(TARGET[:3], "vulkan")
+ON_GPU = not TARGET.startswith("llvmpipe")
+_USUAL_DRAWS = 64
+DRAWS = int(os.environ.get("CONVGEMM_TEST_DRAWS", _USUAL_DRAWS))
 TOLERANCES = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3}
+
+
+def seeds(usual):
+    """As many as `usual`, in proportion to CONVGEMM_TEST_DRAWS."""
+    return range(-(-usual * DRAWS // _USUAL_DRAWS))
 
 
 def target_flags(target=TARGET):
@@ -35,6 +45,17 @@ def compile_to(phase, source, target=TARGET):
     """The module's text after one of IREE's phases."""
     flags = ["--iree-plugin=convgemm", f"--compile-to={phase}", *target_flags(target)]
     return iree.compiler.compile_str(source, extra_args=flags).decode()
+
+
+def launch_of(executable):
+    """The workgroups, threads and bytes of shared memory that an executable's source asks for."""
+    arrays = re.findall(r"memref\.alloc\(.*memref<(\d+)x(?:vector<(\d+)x)?\D+(\d+)", executable)
+    sizes = (int(count) * int(length or 1) * int(bits) // 8 for count, length, bits in arrays)
+    return (
+        int(re.search(r"arith\.constant (\d+) : index", executable)[1]),
+        int(re.search(r"workgroup_size = \[(\d+)", executable)[1]),
+        sum(-(-size // 16) * 16 for size in sizes),
+    )
 
 
 def run_passes(source, *names):
@@ -101,7 +122,7 @@ def stored(layer, role, tensor):
     return tensor.numpy()
 
 
-def check_layer(layer, source=None, inputs=None):
+def check_layer(layer, source=None, inputs=None, run=run):
     """Runs a layer on random data, and compares it with PyTorch in float64."""
     inputs = inputs or layer.random_inputs()
     arrays = [stored(layer, role, x) for role, x in zip(layer.roles, inputs, strict=False)]

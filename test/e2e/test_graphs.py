@@ -142,16 +142,12 @@ def test_the_initial_value_is_added_in_f32():
 
 def test_an_edited_schedule_is_right():
     layer = Layer(1, 40, 12, 1, (5, 6), (3, 3), (1, 1), (1, 1), ((1, 1), (1, 1)), dtype="f32")
+    text = support.run_passes(linalg_module(layer), "raise", "to-implicit-gemm", "tile")
+    own = 'boxes = [[1, 1], [4], [1, 1, 4]], family = "fma", tile = [16, 32, 16], workers = [8, 8]'
+    text = re.sub(r"schedule = \{.*?\}", f"schedule = {{{own}}}", text)
+    decided = support.run_passes(text, "promote-shared", "pad-shared")
     for stages, pad in ((1, 0), (3, 16)):
-        text = support.run_passes(
-            linalg_module(layer),
-            "raise",
-            "to-implicit-gemm",
-            "tile",
-            "promote-shared",
-            "pad-shared",
-        )
-        text = re.sub(r"stages = \d+", f"stages = {stages}", text)
+        text = re.sub(r"stages = \d+", f"stages = {stages}", decided)
         text = re.sub(
             r"padding = \[.*?\]", f"padding = [{{pad = {pad}}}, {{pad = {pad}, period = 3}}]", text
         )

@@ -1,6 +1,5 @@
 """Layers of every direction, rank, type and layout, against PyTorch in float64."""
 
-import os
 from unittest import mock
 
 import pytest
@@ -12,17 +11,15 @@ from convgemm_passes.model import families
 from strategies import layers
 
 SHARDS = 16
-DRAWS = int(os.environ.get("CONVGEMM_TEST_DRAWS", "64"))
+EXAMPLES = -(-support.DRAWS // SHARDS) + 1  # The first is trivial.
 # A GPU also gets layers with several tiles for each workgroup.
-LAYERS = layers(4e8, largest=72) if support.DRIVER == "cuda" else layers(3e7)
+LAYERS = layers(4e8, largest=72) if support.ON_GPU else layers(3e7)
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_any_layer_is_right_under_any_schedule(shard):
     @seed(shard)
-    @settings(
-        max_examples=-(-DRAWS // SHARDS) + 1, phases=[Phase.generate]
-    )  # The first is trivial.
+    @settings(max_examples=EXAMPLES, phases=[Phase.generate])
     @given(LAYERS, st.one_of(st.just(0), st.integers(0, 200)))
     def check(layer, place):
         def choose(problem, target, best=families.choose_tile):

@@ -1,4 +1,4 @@
-"""What only a GPU can run. Set CONVGEMM_TEST_TARGET=sm_90; these need a CUDA build of PyTorch."""
+"""What only a GPU can run. Set CONVGEMM_TEST_TARGET=sm_90 or sm_80; PyTorch needs CUDA too."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from cuda_timing import Compiled
 from layer import Layer, error_ratio, read_table
 from linalg_module import linalg_module
 
-pytestmark = pytest.mark.skipif(support.TARGET != "sm_90", reason="needs an H100")
+pytestmark = pytest.mark.skipif(support.DRIVER != "cuda", reason="needs a CUDA GPU")
 
 HUGE = {
     layer.name: layer
@@ -41,6 +41,7 @@ def test_huge_case(name):
             assert error_ratio(piece, expected, layer.dtype) <= 1
 
 
+@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
 @pytest.mark.parametrize(
     ("tile", "sharing"), [((256, 16, 64), 2), ((128, 32, 64), 1), ((256, 48, 64), 2)]
 )

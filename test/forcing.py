@@ -1,0 +1,67 @@
+"""Overrules the cost model, so that a test runs the kernel that it is about."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest import mock
+
+from convgemm_passes.graph import scheduling
+from convgemm_passes.model import families
+
+
+class NoSuchSchedule(Exception):
+    """The search offers none of the kind that a test asks for."""
+
+
+@contextmanager
+def schedule(family, copies=None, pick=lambda found: found[0]):
+    """Convolutions get `pick` of the schedules of a family, whose first copy may be given."""
+    missing = []
+
+    def choose(problem, target, best=families.choose_tile):
+        if problem.b is None:  # the sum of a split's parts
+            return best(problem, target)
+        found = [x for x in families.ranked(problem, target) if x.family == family]
+        found = [x for x in found if copies in (None, x.copies[0])]
+        missing.append(not found)
+        return families.undecided(pick(found))
+
+    try:
+        with mock.patch.object(families, "choose_tile", choose):
+            yield
+    finally:
+        if any(missing):
+            raise NoSuchSchedule(family, copies)
+    assert missing, "nothing was scheduled"
+
+
+def any_with_few_workgroups(random):
+    """Picks a thin schedule, and leaves each of its workgroups several tiles."""
+
+    def pick(found):
+        chosen, most = random.choice(found), random.choice((1, 2, 3))
+        return replace(chosen, shares=min(chosen.shares, most), splits=min(chosen.splits, most))
+
+    return pick
+
+
+def tiled(tile, workers, **changes):
+    """Picks a tile of the test's own."""
+    return lambda found: replace(found[0], tile=tile, workers=workers, **{"splits": 1, **changes})
+
+
+def promotion(**changes):
+    """Overrules convgemm-promote-shared."""
+
+    def promote(plan, promote=families.promote):
+        return replace(promote(plan), **changes)
+
+    return mock.patch.object(families, "promote", promote)
+
+
+def target(**changes):
+    """Changes what the scheduling passes and the back ends know of the GPU."""
+
+    def read(module, read=scheduling.read_target):
+        return replace(read(module), **changes)
+
+    return mock.patch.object(scheduling, "read_target", read)
