@@ -6,8 +6,10 @@ EDITABLE ?= --editable
 
 BIN := $(VENV)/bin
 PACKAGE := pyproject.toml CMakeLists.txt plugin/convgemm.pth $(wildcard plugin/native/*)
+LAVAPIPE ?= build/lavapipe
+LAVAPIPE_DRIVER := $(abspath $(LAVAPIPE))/share/vulkan/icd.d/lvp_icd.$(shell uname -m).json
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-cooperative lint clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python samples/resnet50.py $(IMAGE)
@@ -16,6 +18,11 @@ test: $(VENV)/installed-test
 	$(BIN)/lit --succinct --verbose test/lit
 	$(BIN)/pytest --numprocesses=auto
 
+# Needs micromamba. Debian's software Vulkan has no cooperative matrices, but conda-forge's has.
+test-cooperative: $(VENV)/installed-test $(LAVAPIPE_DRIVER)
+	CONVGEMM_TEST_TARGET=llvmpipe-cooperative VK_DRIVER_FILES=$(LAVAPIPE_DRIVER) \
+	  $(BIN)/pytest test/e2e/test_cooperative.py
+
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -23,6 +30,10 @@ lint: $(VENV)/installed-lint
 
 clean:
 	rm -rf .venv build
+
+$(LAVAPIPE_DRIVER):
+	micromamba create --quiet --yes --prefix $(abspath $(LAVAPIPE)) --channel conda-forge \
+	  'mesa-lavapipe>=26.2'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
