@@ -35,3 +35,14 @@ func.func @a_photograph_is_read_as_it_is(%x: tensor<2x3x10x10xf32>, %w: tensor<1
   %0 = linalg.conv_2d_nchw_fchw ins(%x, %w : tensor<2x3x10x10xf32>, tensor<16x3x3x3xf32>) outs(%zeros : !x) -> !x
   return %0 : !x
 }
+
+// A thin layer takes less time than a copy of its argument would.
+// CHECK-LABEL: @a_thin_layer_reads_its_arguments_as_they_are
+// CHECK-NOT: linalg.transpose
+// CHECK: "convgemm.conv"(%arg0, %arg1)
+// CHECK-NOT: linalg.transpose
+func.func @a_thin_layer_reads_its_arguments_as_they_are(%x: tensor<2x16x10x10xf32>, %w: tensor<16x3x3xf32>) -> !x {
+  %zeros = arith.constant dense<0.0> : !x
+  %0 = linalg.depthwise_conv_2d_nchw_chw ins(%x, %w : tensor<2x16x10x10xf32>, tensor<16x3x3xf32>) outs(%zeros : !x) -> !x
+  return %0 : !x
+}

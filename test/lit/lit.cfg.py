@@ -5,6 +5,7 @@ import sysconfig
 from pathlib import Path
 
 import lit.formats
+import lit.TestingConfig
 
 here = Path(__file__).parent
 
@@ -15,14 +16,13 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parents[1] / "build" / "lit")
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-for name, device, flag in (
-    ("sm_90", "cuda", "cuda-target"),
-    ("sm_80", "cuda", "cuda-target"),
-    ("gfx942", "hip", "rocm-target"),
-    ("llvmpipe", "vulkan", "vulkan-target"),
+for names, device, flag in (
+    (r"sm_\d+", "cuda", "cuda-target"),
+    (r"gfx\w+", "hip", "rocm-target"),
+    ("llvmpipe|ampere|adreno|valhall4", "vulkan", "vulkan-target"),
 ):
-    flags = f"--iree-hal-target-device={device} --iree-{flag}={name}"
-    config.substitutions.append((f"%{name}", flags))
+    flags = rf"--iree-hal-target-device={device} --iree-{flag}=\1"
+    config.substitutions.append((f"%({names})", lit.TestingConfig.SubstituteCaptures(flags)))
 config.substitutions.append(
     ("%to_tile", "--convgemm-raise --convgemm-to-implicit-gemm --convgemm-tile")
 )

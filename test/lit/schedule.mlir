@@ -20,10 +20,12 @@
 // RUN: FileCheck %s --check-prefix=PADDED < %t.padded
 // PADDED: padding = [{}, {pad = 16 : i64, period = 4 : i64}]
 
-// RUN: iree-opt --convgemm-emit-kernels %t.padded | FileCheck %s -DA=2x64 -DB=2x144
-// RUN: sed 's/tile = \[32, 64, 8\]/tile = [16, 64, 16]/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=2x64 -DB=2x272
-// RUN: sed 's/stages = 2/stages = 3/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=3x64 -DB=3x144
-// RUN: sed 's/pad = 16/pad = 48/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=2x64 -DB=2x176
+// A and B count the vectors of all stages.
+// RUN: iree-opt --convgemm-emit-kernels %t.padded | FileCheck %s -DA=128 -DB=288
+// RUN: sed 's/tile = \[32, 64, 8\]/tile = [16, 64, 16]/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=128 -DB=544
+// RUN: sed 's/stages = 2/stages = 3/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=192 -DB=432
+// RUN: sed 's/pad = 16/pad = 48/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=128 -DB=352
+// RUN: sed 's/pad = 16 : i64, period = 4/offset = 16/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s -DA=128 -DB=272
 // CHECK: hal.executable.source private @convgemm_conv_0
 // CHECK: memref.alloc() {{.*}}memref<[[A]]xvector<4xf32>, #gpu.address_space<workgroup>>
 // CHECK: memref.alloc() {{.*}}memref<[[B]]xvector<4xf32>, #gpu.address_space<workgroup>>

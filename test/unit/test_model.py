@@ -6,15 +6,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from convgemm_passes.model import families, layouts
+from convgemm_passes.model.contraction import volume
 from convgemm_passes.model.conv import FORWARD, Conv, Operand, Window
 from convgemm_passes.model.implicit_gemm import Problem, choose_gemm, contract
+from convgemm_passes.model.matrix import AMPERE, COOPERATIVE, Matrix
 from convgemm_passes.model.program import Program
 from convgemm_passes.model.schedule import Plan
 from convgemm_passes.model.shared import (
+    OFFSETS,
     PADDINGS,
     Padding,
     SharedTile,
@@ -30,7 +33,17 @@ TARGETS = [
     Target("llvmpipe", shared_bytes=32768, threads=1024, subgroup=8),
     Target("gfx942", "rocm", shared_bytes=65536, threads=1024, subgroup=64),
     Target("sm_90a", "cuda", shared_bytes=232448, threads=1024),
+    Target("sm_86", "cuda", shared_bytes=101376, threads=1024, matrices=AMPERE),
+    Target(
+        "sm_86",
+        shared_bytes=49152,
+        threads=1024,
+        matrices=(Matrix(COOPERATIVE, (16, 16, 16), "f16"),),
+    ),
+    Target("valhall4", shared_bytes=32768, threads=512, subgroup=16),
 ]
+PATCHES = Window(12, 4, 3, stride=4)
+TRANSPOSED_PATCHES = Window(3, 4, 12, pad=3, spacing=4, flipped=True)
 
 
 def problem(conv, dtype="f16", image="n{}gc", filter_="gk{}c", result="n{}gk"):
@@ -80,6 +93,8 @@ def terms_of(contraction):
 
 @settings(max_examples=300)
 @given(windows(9), st.integers(1, 2))
+@example(PATCHES, 2)
+@example(TRANSPOSED_PATCHES, 2)
 def test_stride_phases_add_each_product_once_and_write_each_output_once(window, channels):
     conv = Conv(FORWARD, 1, 1, channels, 2, (window,))
     expected = Counter()
@@ -89,6 +104,19 @@ def test_stride_phases_add_each_product_once_and_write_each_output_once(window, 
             tap = window.taps - 1 - t if window.flipped else t
             expected[o * 2 + k, i * channels + c, (k * window.taps + tap) * channels + c] += 1
     assert terms_of(contract(problem(conv), choose_gemm(problem(conv), True))) == expected
+
+
+@pytest.mark.parametrize(
+    "window",
+    [PATCHES, TRANSPOSED_PATCHES, Window(12, 3, 4, dilation=4)],
+    ids=["fwd", "dgrad", "wgrad"],
+)
+def test_a_patch_embedding_is_one_plain_gemm(window):
+    whole = problem(Conv(FORWARD, 2, 1, 3, 8, (window, window)))
+    contraction = contract(whole, choose_gemm(whole, True))
+    axes = [axis for access in contraction.accesses for axis in access.axes]
+    assert volume(contraction.batch) == 1
+    assert all(len(axis.terms) == 1 and not axis.checked for axis in axes)
 
 
 @settings(max_examples=150)
@@ -135,7 +163,19 @@ def test_a_transposing_write_gets_padding_after_every_fourth_line():
     assert wavefronts(SharedTile(128, 64, padding), writes, 32) == 4
 
 
-@pytest.mark.parametrize("padding", [*PADDINGS, *(Padding(swizzle=n) for n in (16, 32, 64, 128))])
+def test_an_offset_moves_each_chunk_by_its_quotient():
+    tile = SharedTile(32, 64, Padding(offset=8))
+    assert [tile.offset(*divmod(16 * x, 64)) // 16 for x in range(128)] == [
+        x + x // 8 for x in range(128)
+    ]
+    column = Traffic([(lane, 0) for lane in range(32)], 16)
+    assert wavefronts(SharedTile(32, 64), column, 32) == 16
+    assert wavefronts(tile, column, 32) == 4
+
+
+@pytest.mark.parametrize(
+    "padding", [*PADDINGS, *OFFSETS, *(Padding(swizzle=n) for n in (16, 32, 64, 128))]
+)
 def test_no_two_bytes_of_a_tile_share_a_place(padding):
     tile = SharedTile(24, 256, padding)
     places = {tile.offset(line, byte) for line in range(24) for byte in range(256)}
