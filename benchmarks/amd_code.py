@@ -36,13 +36,11 @@ def assembly(layer: Layer, target: str) -> str:
 
 
 def main_loop(code: str) -> str:
-    """The blocks of the innermost loop that holds a matrix instruction, by LLVM's comments."""
-    loops: dict[str, str] = {}
-    for block in re.split(r"\n(?=\.LBB|; %bb\.)", code):
-        head = re.match(r"\.L(BB\w+):(?:\s*;.*\n)*?.*This (?:Inner )?Loop Header", block)
-        if found := head or re.match(r".*in Loop: Header=(BB\w+)", block):
-            loops[found[1]] = loops.get(found[1], "") + block
-    return "".join(loop for loop in loops.values() if MATRIX.search(loop))
+    """The shortest stretch that a branch repeats and that holds a matrix instruction, if any."""
+    labels = {found[1]: found.start() for found in re.finditer(r"^(\.LBB\w+):", code, re.M)}
+    branches = re.finditer(r"s_c?branch\w* (\.LBB\w+)", code)
+    loops = (code[labels[branch[1]] : branch.end()] for branch in branches)
+    return min(filter(MATRIX.search, loops), key=len, default="")
 
 
 def faults(layer: Layer, target: str, is_dense: bool) -> list[str]:

@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+import forcing
 import support
 from convgemm_passes.model import families
 from convgemm_passes.model.schedule import Schedule
@@ -50,3 +51,21 @@ def test_a_warp_stays_together_where_columns_end_inside_its_strip(tile, sharing)
     schedule = Schedule("wgmma", tile, ((tile[0],), (tile[1],), (64,)), (sharing, 1), 3 - sharing)
     with mock.patch.object(families, "choose_tile", return_value=schedule):
         support.check_layer(layer)
+
+
+@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
+@pytest.mark.parametrize("direction", ["fwd", "dgrad", "wgrad"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        Layer(4, 64, 64, 1, (24, 40), (3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))),
+        Layer(32, 32, 32, 1, (32, 64), (2, 4), (1, 1), (1, 2), ((1, 0), (2, 4)), dtype="bf16"),
+        Layer(8, 128, 128, 2, (2048,), (6,), (1,), (1,), ((2, 3),), dynamic_batch=True),
+    ],
+)
+def test_a_halo_serves_a_row_of_taps(layer, direction):
+    def pick(found):
+        return next(x for x in found if "halo" in x.copies)
+
+    with forcing.schedule("wgmma", pick=pick):
+        support.check_layer(replace(layer, direction=direction))

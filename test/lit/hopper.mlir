@@ -35,6 +35,23 @@
 // RUN:   | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - | FileCheck %s --check-prefix=BYTES
 // BYTES: k32.s32.s8.s8
 
+// Sixty-four channels are one line, so one copy with a halo serves a row of three taps.
+// RUN: sed 's/x128xf16/x64xf16/g' %S/Inputs/conv.mlir | iree-compile %sm_90 --compile-to=preprocessing - \
+// RUN:   | iree-opt --iree-cuda-target=sm_90 --convgemm-describe-targets %to_tile \
+// RUN:   | sed -E 's/schedule = \{[^}]*\}/schedule = {boxes = [[4, 4, 8], [64], [1, 1, 64]], family = "wgmma", tile = [128, 64, 192], workers = [2, 1]}/' \
+// RUN:   | iree-opt %from_tile --convgemm-emit-kernels | FileCheck %s --check-prefix=HALO
+// HALO: box_dim{{.*}} 1, 10;
+// HALO: expect_tx{{.*}} 20480;
+
+// f32 takes three TF32 products, unless one is allowed.
+// RUN: sed s/f16/f32/g %S/Inputs/conv.mlir | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - \
+// RUN:   | FileCheck %s --check-prefixes=F32,HALVES
+// RUN: sed s/f16/f32/g %S/Inputs/conv.mlir | iree-compile --iree-plugin=convgemm --convgemm-allow-tf32 %sm_90 --compile-to=preprocessing - \
+// RUN:   | FileCheck %s --check-prefixes=F32,ROUNDED
+// HALVES: fma.rz.f32
+// ROUNDED: cvt.rna.tf32.f32
+// F32: mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32
+
 // With a dynamic batch, one kernel holds schedules for small and large ones.
 // RUN: iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing %S/Inputs/dynamic-conv.mlir \
 // RUN:   | FileCheck %s --check-prefix=DYNAMIC

@@ -85,7 +85,9 @@ class Tensor:
 
     def masked(self, piece: Value, valid: Flag) -> Value:
         """Zero in place of what a load gave where nothing lies."""
-        return self.kernel.value(select(valid, piece, 0), piece.type)
+        # Before version 1.4, SPIR-V cannot choose between vectors by one flag.
+        parts = vectors.elements(piece) if self.kernel.target.is_spirv else [piece]
+        return vectors.concatenate([self.kernel.value(select(valid, x, 0), x.type) for x in parts])
 
     def _read(self, offset: Index, valid: Flag) -> Value:
         return self._read_from(self.memref, select(valid, offset, 0))
