@@ -89,3 +89,11 @@ def test_a_dense_kernel_with_a_deep_ring_runs_its_epilogue():
         forcing.promotion(stages=4),
     ):
         epilogues.check(layer, thin_layers.spoilt_inputs(layer), run)
+
+
+@pytest.mark.skipif(support.DRIVER == "cuda", reason="only the interpreter takes any target")
+def test_a_fused_maximum_keeps_a_nan_on_hopper():
+    layer = NAMED["depthwise"]
+    with forcing.schedule("window"):
+        actual = epilogues.check(layer, thin_layers.spoilt_inputs(layer), Interpreter("sm_90").run)
+    assert np.isnan(actual).any()

@@ -10,6 +10,9 @@ from .kernel import Kernel
 from .tensor import Tensor
 from .walk import Point
 
+# For AMD, sm_90a and GPUs before sm_80, IREE would swap these for operations that drop a NaN.
+_KEEPING_NAN = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
+
 
 class Epilogue:
     """Works on runs of `length` outputs along `dim`. A run is valid or invalid as a whole."""
@@ -41,5 +44,6 @@ class Epilogue:
         operands = [vectors.broadcast(x, length) for x in operands]
         result = vectors.vector_type(step.dtype, length)
         signature = f"({join(x.type for x in operands)}) -> {result}"
-        text = f'"{step.op}"({join(operands)}) {{{step.attributes}}} : {signature}'
+        op = step.op if self._kernel.target.is_spirv else _KEEPING_NAN.get(step.op, step.op)
+        text = f'"{op}"({join(operands)}) {{{step.attributes}}} : {signature}'
         return self._kernel.pure(text, result, *operands)
