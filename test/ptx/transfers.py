@@ -14,7 +14,7 @@ def _space(machine, op):
 
 def _load(machine, op):
     results, place, kind = members(op.operands[0]), op.operands[1], op.modifiers[-1]
-    if "param" in op.modifiers:
+    if op.modifiers[0].startswith("param"):
         machine.set(results[0], machine.address(place), "b64")
         return
     size = width(kind) // 8

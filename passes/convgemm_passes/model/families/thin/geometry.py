@@ -192,8 +192,11 @@ class Geometry:
 
     @cached_property
     def fits(self) -> Any:
-        """For AMD, LLVM takes up to a quarter more registers than are estimated."""
-        registers = self.registers * (1.25 if self.target.backend == "rocm" else 1)
+        """For AMD, LLVM takes more registers, most of all for the offsets of two streams."""
+        registers = self.registers
+        if self.target.backend == "rocm":
+            direct = self.roles.sums_pixels and self.block.copies[0] == DIRECT
+            registers = 1.25 * registers + direct * len(self.block.runs[0].starts) / 2
         return (
             (self.threads <= self.target.threads)
             & (self.shared_bytes <= self.target.shared_bytes)
