@@ -16,6 +16,7 @@ import numpy as np
 from iree.compiler.api import Output, Session, Source
 
 from convgemm import runtime
+from convgemm.tuning import command
 from linalg_module import linalg_module
 
 TARGET = os.environ.get("CONVGEMM_TEST_TARGET", "llvmpipe")
@@ -32,13 +33,9 @@ def seeds(usual):
 
 
 def target_flags(target=TARGET):
-    if target.startswith("sm_"):
-        return ["--iree-hal-target-device=cuda", f"--iree-cuda-target={target}"]
-    if target.startswith("gfx"):
-        return ["--iree-hal-target-device=hip", f"--iree-rocm-target={target}"]
     if (written_out := Path(__file__).parent / "targets" / f"{target}.txt").exists():
         return [f"--iree-hal-target-device={' '.join(written_out.read_text().split())}"]
-    return ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target}"]
+    return command.target_flags(target)
 
 
 def compile_to(phase, source, target=TARGET):
