@@ -165,21 +165,29 @@ class Geometry:
         return int(ceil_div(block.runs[side].length * BYTES[dtype], 4))
 
     @cached_property
+    def streams(self) -> list[int]:
+        return [side for side in (0, 1) if side != self.block.held]
+
+    @cached_property
+    def load_registers(self) -> int:
+        """What a block's loads would take if all were under way at once."""
+        return sum(len(self.block.runs[x].starts) * self.run_registers(x) for x in self.streams)
+
+    @cached_property
     def registers(self) -> Any:
         """An upper estimate, for each thread."""
         block, sums_pixels = self.block, self.roles.sums_pixels
-        streams = [side for side in (0, 1) if side != block.held]
         if self.packed:
             held = sum(4 if sums_pixels else len(tables) for tables in block.packing.fragments)
             total = held + (block.open_runs + 1) * (2 if sums_pixels else 4) + AHEAD[SHARED]
         else:
             held = math.prod(block.sides[i] for i in self.roles.terms + self.roles.columns)
-            loads = sum(len(block.runs[x].starts) * self.run_registers(x) for x in streams)
+            loads = self.load_registers
             total = held + block.open_runs * block.runs[block.streamed].length
             total += min(loads, AHEAD[block.copies[0]]) + block.runs[0].length
             if block.copies[0] == DIRECT and not self.target.is_ampere_or_later:
                 total += min(loads, AHEAD[DIRECT]) // self.run_registers(0)  # for their offsets
-        for side in streams:
+        for side in self.streams:
             if block.copies[side] == SHARED:
                 words = ceil_div(self.copy_vector(side) * BYTES[self.roles.image.dtype], 4)
                 carried = np.logical_not(self.is_asynchronous(side))
@@ -192,11 +200,16 @@ class Geometry:
 
     @cached_property
     def fits(self) -> Any:
-        """For AMD, LLVM takes more registers, most of all for the offsets of two streams."""
+        """For AMD, LLVM takes more registers, most of all for the offsets of two streams.
+
+        In backward-weight it may also start all of a block's loads before any product.
+        """
         registers = self.registers
         if self.target.backend == "rocm":
             direct = self.roles.sums_pixels and self.block.copies[0] == DIRECT
             registers = 1.25 * registers + direct * len(self.block.runs[0].starts) / 2
+            early = max(self.load_registers - AHEAD[self.block.copies[0]], 0)
+            registers = np.maximum(registers, self.registers + early * self.roles.sums_pixels)
         return (
             (self.threads <= self.target.threads)
             & (self.shared_bytes <= self.target.shared_bytes)
