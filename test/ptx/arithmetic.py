@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from ptx.syntax import members
-from ptx.values import FLOATS, encode, low, width
+from ptx.values import FLOATS, decode, encode, low, width
 
 _PLAIN = {
     "abs": np.abs,
@@ -145,6 +145,8 @@ def _convert(machine, op):
     if to.endswith("x2"):
         upper, lower = (encode(x, to.removesuffix("x2")) for x in numbers)
         machine.set(result, upper << 16 | lower, "b32")
+    elif to.startswith("s"):  # A wider register gets the sign in its other bits.
+        machine.set(result, decode(encode(numbers[0], to), to), "s64")
     else:
         machine.set(result, numbers[0], to)
 
