@@ -94,7 +94,7 @@ def call(vmfb, *arrays, function="main"):
 
 def run(source, *arrays, function="main", strict=True):
     vmfb = build(source, strict=strict)
-    assert not strict or b"convgemm_conv" in vmfb or 0 in [x.size for x in arrays]
+    assert not strict or re.search(rb"convgemm_(conv|pool)", vmfb) or 0 in [x.size for x in arrays]
     return call(vmfb, *arrays, function=function)
 
 

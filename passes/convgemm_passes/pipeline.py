@@ -1,9 +1,12 @@
 """The passes, in order."""
 
 from .frontends.repair import repair_input
+from .graph.concatenation import join_results
 from .graph.emission import emit_kernels
 from .graph.fusion import fuse
 from .graph.layouts import assign_layouts
+from .graph.normalisation import raise_normalisation
+from .graph.pooling import raise_pooling
 from .graph.raising import raise_convolutions
 from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
 from .graph.targets import describe_targets
@@ -14,7 +17,10 @@ PASSES = (
     Pass("convgemm-describe-targets", describe_targets, "Describes the GPUs that IREE lacks"),
     Pass("convgemm-raise", raise_convolutions, "Finds convolutions and absorbs their padding"),
     Pass("convgemm-fuse", fuse, "Moves elementwise operations into epilogues"),
+    Pass("convgemm-raise-pooling", raise_pooling, "Finds poolings, and fuses what follows them"),
+    Pass("convgemm-raise-normalisation", raise_normalisation, "Finds normalisations of channels"),
     Pass("convgemm-assign-layouts", assign_layouts, "Keeps tensors channels-last between kernels"),
+    Pass("convgemm-join-results", join_results, "Writes results into their concatenations"),
     Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),
     Pass("convgemm-tile", tile, "Chooses tiles and split-K by the cost model"),
     Pass("convgemm-promote-shared", promote_shared, "Chooses the copies and the stages"),

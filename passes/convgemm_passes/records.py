@@ -33,7 +33,7 @@ def key(problem: Problem, target: Target) -> Json:
         },
         "tensors": {
             "image": _operand(problem.image),
-            "filter": _operand(problem.filter),
+            "filter": problem.filter and _operand(problem.filter),
             "result": _operand(problem.result),
             "extras": [_operand(extra) for extra in problem.extras],
         },
@@ -68,7 +68,9 @@ def _window(window: Window) -> Json:
 
 
 def _operand(operand: Operand) -> Json:
-    return {"type": operand.dtype, "layout": list(operand.layout)}
+    stored = {"type": operand.dtype, "layout": list(operand.layout)}
+    part = operand.part
+    return stored | ({"part": [part.start, part.length, part.pitch]} if part else {})
 
 
 def _size(size: Size) -> object:

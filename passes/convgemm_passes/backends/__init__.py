@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..kernels import direct
+from ..kernels import direct, rows
 from ..kernels.kernel import Kernel
 from ..kernels.tensor import Tensor
 from ..model.families.matrix.geometry import matrix
@@ -31,6 +31,8 @@ EMITTERS: dict[str, Callable[[Plan, int], Kernel]] = {
     "fma": portable.emit,
     "matrix": _matrix,
     "packed": thin.emit,
+    "pool": direct.emit,
+    "rows": rows.emit,
     "wgmma": hopper.emit,
     "window": _window,
 }

@@ -141,8 +141,36 @@ def _repair_pad(op: ir.Operation) -> list[ir.Value] | None:
     return [from_builtin(padding.pad(to_builtin(op.operands[0]), low, high, fold), op.result)]
 
 
+def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
+    """IREE fails to interpolate 16-bit floats, so they are widened for it."""
+    image, *others = op.operands
+    if text(op, "mode", "nearest") == "nearest" or not (is_tensor(image) and is_tensor(op.result)):
+        return None
+    dtype = type_of(image).dtype
+    if dtype not in ("f16", "bf16"):
+        return None
+
+    def retyped(value: ir.Value, old: str, new: str) -> ir.Type:
+        return ir.Type.parse(str(value.type).replace(f",{old}>", f",{new}>"))
+
+    def cast(value: ir.Value, old: str, new: str) -> ir.Value:
+        code = ir.Attribute.parse(f"{_TYPE_CODES[new]} : si64")
+        attributes = {"name": ir.StringAttr.get("onnx.Cast"), "torch.onnx.to": code}
+        return ir.Operation.create(op.name, [retyped(value, old, new)], [value], attributes).result
+
+    operands, kept = (
+        [cast(image, dtype, "f32"), *others],
+        {x: op.attributes[x] for x in op.attributes},
+    )
+    wide = ir.Operation.create(op.name, [retyped(op.result, dtype, "f32")], operands, kept)
+    return [cast(wide.result, "f32", dtype)]
+
+
+_TYPE_CODES = {"f32": 1, "f16": 10, "bf16": 16}
+
 REPAIRS = {
     "onnx.Conv": _repair_conv,
     "onnx.ConvTranspose": _repair_conv_transpose,
     "onnx.Pad": _repair_pad,
+    "onnx.Resize": _repair_resize,
 }

@@ -6,7 +6,7 @@ from iree.compiler import ir
 
 from ..graph import edit
 from ..options import Options
-from . import aten, onnx, onnx_integer, stablehlo, tosa
+from . import aten, aten_pooling, group_norm, onnx, onnx_integer, stablehlo, tosa
 
 # A repair returns the values that replace an op's results (None for an unused one). Where IREE
 # converts the op rightly, it builds nothing and returns None.
@@ -14,6 +14,8 @@ Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
 
 REPAIRS: dict[str, Repair] = {
     **aten.REPAIRS,
+    **aten_pooling.REPAIRS,
+    **group_norm.REPAIRS,
     **onnx.REPAIRS,
     **onnx_integer.REPAIRS,
     **stablehlo.REPAIRS,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from math import prod
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, tensor
@@ -120,6 +121,16 @@ def converted(value: ir.Value, to: ir.Type) -> ir.Value:
     if element_type(value) == to:
         return value
     return elementwise(shape_of(value), to, lambda x: convert(x, to), whole(value))
+
+
+def means(inputs: Sequence[Access], shape: Sequence[Extent], taps: Sequence[Extent]) -> ir.Value:
+    """Of the first input, over loops of `taps` that follow those of `shape`. They are wide."""
+    wide = accumulator_type(element_type(inputs[0][0]))
+    zeros = whole(filled(shape, scalar(0, wide)))
+    sums = generic(inputs, zeros, lambda x, *rest: add(rest[-1], x), reductions=len(taps))
+    count = arith.index_cast(ir.IntegerType.get_signless(32), index_value(prod(taps)))
+    divisor = convert(count, wide)
+    return elementwise(shape, wide, lambda total: arith.divf(total, divisor), whole(sums))
 
 
 def gather(

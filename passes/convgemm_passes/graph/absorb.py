@@ -13,7 +13,7 @@ from ..model import layouts
 from ..model.conv import Conv, Layout, Role, Window
 from ..model.size import Size
 from . import edit, scalars, shapes
-from .match import Factor, Match
+from .match import Factor, Match, Reading
 from .structured import Structured
 
 # A factor one operation further back: its tensor, its layout, and the convolution that reads it.
@@ -21,8 +21,12 @@ Source = tuple[ir.Value, Layout, Conv]
 
 
 def absorb(match: Match) -> None:
-    _Absorber(match, match.image, "image").run()
+    absorb_image(match)
     _Absorber(match, match.filter, "filter").run()
+
+
+def absorb_image(match: Reading) -> None:
+    _Absorber(match, match.image, "image").run()
 
 
 def through_reshape(
@@ -40,7 +44,7 @@ def through_reshape(
 
 
 class _Absorber:
-    def __init__(self, match: Match, factor: Factor, role: Role) -> None:
+    def __init__(self, match: Reading, factor: Factor, role: Role) -> None:
         self._match, self._factor, self._role = match, factor, role
 
     def run(self) -> None:
@@ -174,7 +178,7 @@ class _Absorber:
             self._factor.dtype == "u8",
         )
         if point is None:
-            return number == 0
+            return number in self._factor.neutral
         if number is not None:
             return point.number == (number % 256 if unsigned else number)
         widened = point.op == ("arith.extui" if unsigned else "arith.extsi")

@@ -35,6 +35,8 @@ def _decode(kind: Any, attribute: ir.Attribute) -> Any:
         if isinstance(attribute, ir.ArrayAttr):
             return Parameter(*_decode(tuple[int, ...], attribute))
         return _decode(int, attribute)
+    if type(None) in typing.get_args(kind):  # None is a default, and so is never written.
+        return _decode(typing.get_args(kind)[0], attribute)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind, localns={"Symbolic": Symbolic})
         named = {x.name: x.attr for x in ir.DictAttr(attribute)}

@@ -1,7 +1,9 @@
 """`convgemm.conv`, the unregistered operation that carries a convolution between passes.
 
-Its operands are the image, the filter, the epilogue's tensors and the dynamic extents. Its region
-is the epilogue. Each pass adds what it decides to its attributes.
+Its operands are the image, the filter, the epilogue's tensors, the concatenation that it writes
+into, if any, and the dynamic extents. Its region is the epilogue. Each pass adds what it decides
+to its attributes. Pooling and normalisation are the same operation with `filterless` set, to the
+combiner or to nothing.
 """
 
 import itertools
@@ -21,7 +23,7 @@ from ..model.types import stored
 from . import edit, shapes
 from .attributes import decode, encode
 
-NAME = "convgemm.conv"
+NAME, FILTERLESS = "convgemm.conv", "filterless"
 T = TypeVar("T")
 
 
@@ -30,32 +32,55 @@ class ConvOp:
     problem: Problem
     tensors: tuple[ir.Value, ...]
     parameters: tuple[ir.Value, ...]
+    destination: ir.Value | None = None
 
     @classmethod
     def read(cls, op: ir.Operation) -> "ConvOp":
-        image, filter_, *extras = attribute(op, "operands", tuple[Operand, ...])
+        image, *others = attribute(op, "operands", tuple[Operand, ...])
         conv, result = attribute(op, "conv", Conv), attribute(op, "result", Operand)
-        problem = Problem(conv, image, filter_, result, tuple(extras), _read_program(op))
-        operands, count = tuple(op.operands), 2 + len(extras)
-        return cls(problem, operands[:count], operands[count:])
+        tensors, rest = tuple(op.operands)[: 1 + len(others)], list(op.operands)[1 + len(others) :]
+        filter_ = None if FILTERLESS in op.attributes else others.pop(0)
+        combiner = "" if filter_ else attribute(op, FILTERLESS, str)
+        problem = Problem(conv, image, filter_, result, tuple(others), _read_program(op), combiner)
+        destination = rest.pop(0) if result.part else None
+        return cls(problem, tensors, tuple(rest), destination)
+
+    @property
+    def factors(self) -> tuple[ir.Value, ...]:
+        return self.tensors[: len(self.problem.factors)]
+
+    @property
+    def extras(self) -> tuple[ir.Value, ...]:
+        return self.tensors[len(self.problem.factors) :]
+
+    @property
+    def channel_axis(self) -> int | None:
+        """The last of the result's axes that runs over groups or filters alone, if any does."""
+        letters = [self.problem.conv.letters((x,), "result") for x in self.problem.result.layout]
+        return max((i for i, x in enumerate(letters) if x in ("g", "k", "gk")), default=None)
 
     @property
     def result_shape(self) -> list[Size]:
-        return [self.problem.conv.extent(axis, "result") for axis in self.problem.result.layout]
+        result = self.problem.result
+        shape = [self.problem.conv.extent(axis, "result") for axis in result.layout]
+        return [*shape[:-1], result.part.pitch] if result.part else shape
 
     def create(self, before: ir.Operation, location: ir.Location) -> ir.Value:
-        problem, operands = self.problem, (*self.tensors, *self.parameters)
+        problem, written = self.problem, [self.destination] if self.destination else []
+        operands = (*self.tensors, *written, *self.parameters)
         before.context.allow_unregistered_dialects = True
         result = edit.tensor_type(self.result_shape, stored(problem.result.dtype))
         op = edit.build(
             before,
             f'%y = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
             f"({{{program_text(problem.epilogue)}}}) {{conv = {encode(problem.conv)}, "
-            f"operands = {encode((problem.image, problem.filter, *problem.extras))}, "
+            f"operands = {encode((*problem.factors, *problem.extras))}, "
             f"result = {encode(problem.result)}}} : ({join(x.type for x in operands)}) -> {result}",
             *operands,
         )
         op.location = location
+        if problem.filter is None:
+            set_attribute(op, FILTERLESS, problem.combiner)
         return op.result
 
     def extent(self, before: ir.Operation, size: Size) -> shapes.Extent:

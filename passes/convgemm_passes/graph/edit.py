@@ -1,5 +1,6 @@
 """Reading and changing a module's IR."""
 
+import functools
 from collections.abc import Iterable
 
 from iree.compiler import ir
@@ -31,6 +32,14 @@ def producer(value: ir.Value, *names: str) -> ir.Operation | None:
 
 def users(value: ir.Value) -> list[ir.Operation]:
     return list(dict.fromkeys(use.owner.operation for use in value.uses))
+
+
+def _compare_places(x: ir.Operation, y: ir.Operation) -> int:
+    return -1 if x.is_before_in_block(y) else 1
+
+
+# A key that sorts the operations of one block.
+program_order = functools.cmp_to_key(_compare_places)
 
 
 def is_tensor(value: ir.Value) -> bool:

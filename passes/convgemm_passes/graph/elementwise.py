@@ -59,6 +59,19 @@ class Elementwise:
         used = [self.yielded, *(x for op in self.body for x in op.operands)]
         return [*(value for value, _ in self.reads), *(x for x in used if x not in inside)]
 
+    @property
+    def keeps_values(self) -> bool:
+        """Whether it does no more than move or widen them."""
+        return all(op.name in ("arith.extf", "arith.extsi", "arith.extui") for op in self.body)
+
+    @property
+    def widens(self) -> bool:
+        """Whether it gives each element of a tensor once, as a wider float."""
+        if [op.name for op in self.body] != ["arith.extf"] or len(self.reads) != 1:
+            return False
+        once = set(self.reads[0][1]) == set(range(len(edit.shape(self.op.result))))
+        return once and self.yielded == self.body[0].result and edit.is_tensor(self.reads[0][0])
+
     def evaluate(self, layout: Layout, read: Callable[[ir.Value, Layout], Scalar]) -> Scalar:
         """An element of the result, given the result's layout."""
         known = {

@@ -41,7 +41,7 @@ def emit_kernels(module: ir.Operation, options: Options) -> None:
 
 def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
     conv = ConvOp.read(op)
-    factors, extras = list(conv.tensors[:2]), conv.tensors[2:]
+    factors, extras = list(conv.factors), conv.extras
     if attribute(op, "gemm", Gemm).m == "k":
         factors.reverse()
     op.result.replace_all_uses_with(
@@ -75,7 +75,7 @@ class _Calls:
             sums = self.run(families.best_plan(steps.products, target), factors)
             return self._transform(steps.outputs, target, sums, extras, shape)
         if splits > 1:
-            factors = [self._call(plan, factors, None)]
+            factors = [self._call(plan, [*factors, *(extras if problem.prologue else ())], None)]
             plan = families.best_plan(problem.split(splits)[1], target)
         return self._call(plan, [*factors, *extras], shape)
 
@@ -97,10 +97,12 @@ class _Calls:
     def _call(
         self, plan: Plan, tensors: Sequence[ir.Value], shape: Sequence[Size] | None
     ) -> ir.Value:
-        out, kind = plan.kernel_problem.out, "conv" if plan.problem.b else "sum"
+        out, family = plan.kernel_problem.out, plan.schedule.family
+        kind = "conv" if plan.problem.b else "sum" if family == "direct" else family
         kernel = self.executables.get(plan, len(self.conv.parameters), kind, self.op.location)
         shape = [out.elements] if shape is None else shape
-        return _dispatch(self.op, self.conv, kernel, tensors, shape, stored(out.dtype))
+        destination = self.conv.destination if out.part else None
+        return _dispatch(self.op, self.conv, kernel, tensors, shape, stored(out.dtype), destination)
 
 
 class _Executables:
@@ -131,13 +133,11 @@ def _dispatch(
     tensors: Sequence[ir.Value],
     shape: Sequence[Size],
     dtype: str,
+    destination: ir.Value | None,
 ) -> ir.Value:
     """The result is tied to a fresh tensor, or IREE might place it at an odd byte of another."""
     sizes = [conv.extent(op, size) for size in shape]
-    dynamic: list[ir.Value] = []
-    result = shapes.with_dims(edit.tensor_type(sizes, dtype), sizes, dynamic)
-    allocation = f"%y = flow.tensor.alloca : {result}"
-    tensors = [*(aligned(op, x) for x in tensors), edit.build(op, allocation, *dynamic).result]
+    tensors = [*(aligned(op, x) for x in tensors), destination or shapes.allocate(op, sizes, dtype)]
     narrow = "%n = arith.index_castui %0 : index to i32"
     operands = [*tensors, *(edit.build(op, narrow, x).result for x in conv.parameters)]
     arguments = join(f"%{i}" for i in range(len(operands)))

@@ -8,13 +8,15 @@ import ml_dtypes
 import numpy as np
 from iree.compiler import ir
 
+from ..model.combiners import ADD, POOLED
 from ..model.conv import Conv, Layout
-from ..model.size import typical
+from ..model.implicit_gemm import Problem
+from ..model.size import product, typical
 from . import edit, scalars
 from .absorb import through_reshape
 from .constants import Constants
 from .elementwise import Elementwise
-from .scalars import READ, TABLE, Scalar, Table
+from .scalars import READ, SUM, TABLE, Scalar, Table
 
 _TYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 _FUNCTIONS: dict[str, Callable[..., Table]] = {
@@ -98,6 +100,32 @@ def rounded_once(result: Scalar) -> Scalar:
         return replace(x, dtype=dtype, operands=operands)
 
     return scalars.cast(widened(result), narrow) if narrow in ("f16", "bf16") else result
+
+
+def exact_means(result: Scalar, problem: Problem) -> Scalar:
+    """Divides a sum by the number of its terms, where the IR has that number rounded to 16 bits.
+
+    In f16 the pixels of a 256x256 image are already infinitely many.
+    """
+    counts = {"convgemm.row_add": problem.conv.groups}
+    if problem.combiner == ADD:
+        total = POOLED if problem.epilogue.around_pooling()[0] else SUM
+        counts[total] = product(window.taps for window in problem.conv.windows)
+
+    @cache
+    def exact(x: Scalar) -> Scalar:
+        operands = tuple(map(exact, x.operands))
+        if x.op == "arith.divf" and isinstance(count := counts.get(operands[0].op), int):
+            (divisor,) = operands[1].operands if operands[1].op == "arith.extf" else (None,)
+            if divisor and count != divisor.number == float(
+                np.float32(count).astype(_TYPES[divisor.dtype])
+            ):
+                value = f"value = {count}.0 : f32"
+                operands = operands[0], Scalar("arith.constant", "f32", attributes=value)
+        return replace(x, operands=operands)
+
+    with np.errstate(over="ignore"):
+        return result if problem.filter else exact(result)
 
 
 def fold_affine(result: Scalar) -> Scalar:

@@ -42,14 +42,40 @@ def assign_layouts(module: ir.Operation, options: Options) -> None:
 
 def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     old = ConvOp.read(op)
-    problem, conv, weights = (
-        old.problem,
-        old.problem.conv,
-        old.problem.conv.direction == BACKWARD_WEIGHT,
+    problem, conv, channels = old.problem, old.problem.conv, "kg"
+    if problem.filter:
+        axes = _factor_axes(old, problem.filter, twins, constants)
+    else:  # It reads its image in any order, and keeps that order.
+        axes = [axis := twins.moved_axis(old.factors[0])]
+        layout = problem.image.layout
+        channels = conv.letters(layout if axis is None else (layout[axis],), "image")[-1:]
+    leaves = all(user.name in _EXITS for user in edit.users(op.result))
+    stays = conv.direction == BACKWARD_WEIGHT or (
+        leaves and not any(x in twins for x in old.extras)
     )
-    image, filter_, *extras = old.tensors
+    result_axis = None if stays else _channel_axis(conv, problem.result, "result", channels)
+    result, permutation = _moved(problem.result, result_axis)
+    innermost = conv.letters(result.layout, "result")[-1:]
+    axes += [_channel_axis(conv, extra, "result", innermost) for extra in problem.extras]
 
-    image_axis = _channel_axis(conv, problem.image, "image", "ng" if weights else "cg")
+    moves = list(map(_moved, (*problem.factors, *problem.extras), axes))
+    tensors = [
+        twins.transposed(op, x, order) for x, (_, order) in zip(old.tensors, moves, strict=True)
+    ]
+    image, *others = (operand for operand, _ in moves)
+    filter_ = problem.filter and others.pop(0)
+    problem = replace(problem, image=image, filter=filter_, extras=tuple(others), result=result)
+    new = ConvOp(problem, tuple(tensors), old.parameters)
+    twins.replace(op, [new.create(op, op.location)], [permutation])
+
+
+def _factor_axes(
+    op: ConvOp, operand: Operand, twins: Twins, constants: Constants
+) -> list[int | None]:
+    """The axes to move last in the image and in the filter."""
+    conv, (image, filter_) = op.problem.conv, op.factors
+    weights = conv.direction == BACKWARD_WEIGHT
+    image_axis = _channel_axis(conv, op.problem.image, "image", "ng" if weights else "cg")
     channels = conv.extent("ng" if weights else "cg", "image")
     # A thin kernel takes less time than a copy of its argument would.
     thin = _is_thin(conv)
@@ -57,33 +83,10 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     if stays_put and image not in twins:
         image_axis = None
     if weights and thin and _is_argument(filter_) and filter_ not in twins:
-        filter_axis = None
-    elif weights:
-        filter_axis = _channel_axis(conv, problem.filter, "filter", "kg")
-    else:
-        filter_axis = _filter_axis(conv, problem.filter, filter_ in constants)
-    leaves = all(user.name in _EXITS for user in edit.users(op.result))
-    stays = weights or (leaves and not any(extra in twins for extra in extras))
-    result_axis = None if stays else _channel_axis(conv, problem.result, "result", "kg")
-    result_layout = _moved(problem.result, result_axis)[0].layout
-    innermost = conv.letters(result_layout, "result")[-1:]
-
-    axes = [image_axis, filter_axis]
-    axes += [_channel_axis(conv, extra, "result", innermost) for extra in problem.extras]
-    operands, tensors = [], []
-    for tensor, operand, axis in zip(
-        old.tensors, (problem.image, problem.filter, *problem.extras), axes, strict=True
-    ):
-        moved, permutation = _moved(operand, axis)
-        operands.append(moved)
-        tensors.append(twins.transposed(op, tensor, permutation))
-    result, permutation = _moved(problem.result, result_axis)
-    problem = replace(
-        problem, image=operands[0], filter=operands[1], extras=tuple(operands[2:]), result=result
-    )
-    twins.replace(
-        op, [ConvOp(problem, tuple(tensors), old.parameters).create(op, op.location)], [permutation]
-    )
+        return [image_axis, None]
+    if weights:
+        return [image_axis, _channel_axis(conv, operand, "filter", "kg")]
+    return [image_axis, _filter_axis(conv, operand, filter_ in constants)]
 
 
 def _is_thin(conv: Conv) -> bool:

@@ -27,21 +27,33 @@ class Factor:
     dtype: str
     zero_point: Scalar | None = None
     layout: Layout = ()
+    neutral: tuple[float, ...] = (0,)  # Padding of these values changes no result.
 
 
 @dataclass
-class Match:
+class Reading:
+    """An operation that reads an image through windows."""
+
     op: ir.Operation
     conv: Conv
     image: Factor
-    filter: Factor
     result_layout: Layout
     parameters: Parameters
     padded: set[str] = field(default_factory=set)  # the windows that have absorbed zeros
 
 
+@dataclass(kw_only=True)
+class Match(Reading):
+    filter: Factor
+
+
 def is_convolution(view: Structured) -> bool:
     """Whether it sums products of two tensors, one of them read through a window."""
+    inputs = range(len(view.op.operands) - len(view.op.results))
+    return sums_products(view) and any(view.plain_loops(i) is None for i in inputs)
+
+
+def sums_products(view: Structured) -> bool:
     names = {op.operation.name for op in view.body}
     multiplies = names & {"arith.mulf", "arith.muli", "math.fma", "complex.mul"}
     adds = names & {"arith.addf", "arith.addi", "math.fma", "complex.add"}
@@ -50,12 +62,12 @@ def is_convolution(view: Structured) -> bool:
         x for x, argument in zip(inputs, view.body.arguments, strict=False) if edit.users(argument)
     ]
     reduces = len({loop for terms in view.maps[-1] for loop in terms or ()}) < view.loops
-    windowed = any(view.plain_loops(i) is None for i in range(len(inputs)))
-    return bool(multiplies and adds and reduces and windowed and sum(map(edit.is_tensor, read)) > 1)
+    return bool(multiplies and adds and reduces and sum(map(edit.is_tensor, read)) > 1)
 
 
-def match(view: Structured) -> Match:
-    factors = _factors(view)
+def match(view: Structured, filter_first: bool = False) -> Match:
+    """The image is the factor that has a window. If neither has, `filter_first` decides."""
+    factors = _factors(view)[:: -1 if filter_first else 1]
     (x, image), (w, filter_) = sorted(factors, key=lambda f: view.plain_loops(f[0]) is not None)
     filter_loops, result_loops = view.plain_loops(w), view.plain_loops(-1)
     image_loops = [loop for terms in view.maps[x] for loop in terms or ()]
@@ -73,7 +85,7 @@ def match(view: Structured) -> Match:
             raise Unsupported("it reads only the first element along an axis")
 
     parameters = Parameters(view.op)
-    extents = _loop_extents(view, parameters, (x, w, -1))
+    extents = loop_extents(view, parameters, (x, w, -1))
     letters: dict[int | None, str] = {}
     sizes: dict[str, Size] = dict.fromkeys("ngck", 1)
     windows: list[Window] = []
@@ -112,12 +124,10 @@ def match(view: Structured) -> Match:
     filter_.layout = tuple(letters.get(loop, "") for loop in filter_loops)
     conv = Conv(FORWARD, sizes["n"], sizes["g"], sizes["c"], sizes["k"], tuple(windows))
     result_layout = tuple(letters.get(loop, "") for loop in result_loops)
-    return Match(view.op, conv, image, filter_, result_layout, parameters)
+    return Match(view.op, conv, image, result_layout, parameters, filter=filter_)
 
 
-def _loop_extents(
-    view: Structured, parameters: Parameters, operands: tuple[int, ...]
-) -> list[Size]:
+def loop_extents(view: Structured, parameters: Parameters, operands: tuple[int, ...]) -> list[Size]:
     tensors = list(view.op.operands)
     places: dict[int, list[tuple[ir.Value, int]]] = {loop: [] for loop in range(view.loops)}
     for i in reversed(operands):

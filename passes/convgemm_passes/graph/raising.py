@@ -1,5 +1,9 @@
-"""`convgemm-raise`: makes one `convgemm.conv` of a convolution and the operations around it."""
+"""`convgemm-raise`: makes one `convgemm.conv` of a convolution and the operations around it.
 
+A matrix product is taken too. One that cannot be stays with IREE, and nothing is said of it.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
 
 from iree.compiler import ir
@@ -10,55 +14,59 @@ from ..model.implicit_gemm import Problem
 from ..model.program import Program
 from ..model.size import product, typical
 from ..model.target import Target
-from ..model.types import BYTES, accumulator, is_float
+from ..model.types import accumulator
 from ..options import Options
-from . import edit, quantised, scalars
+from . import edit, products, quantised, scalars
 from .absorb import absorb
+from .constants import Constants
 from .conv_op import ConvOp
-from .match import Match, Unsupported, is_convolution, match
+from .limits import check_limits
+from .match import Match, Unsupported, is_convolution, match, sums_products
 from .scalars import SUM, Scalar
 from .structured import Structured
 from .targets import NoTarget, read_target
 
-# The most points in a space of the GEMM: its indices are 32 bits wide.
-_LARGEST_SPACE = (1 << 31) - (1 << 16)
-_LARGEST_SPACING = 256
-
 
 def raise_convolutions(module: ir.Operation, options: Options) -> None:
-    convolutions = _convolutions(module)
+    views = _sums_of_products(module)
     try:
         target = read_target(module)
     except NoTarget as reason:
-        for view in convolutions:
+        for view in filter(is_convolution, views):
             leave(view.op, str(reason), options)
         return
-    if convolutions and quantised.expand_affine_ops(module):
-        convolutions = _convolutions(module)
-    for view in reversed(convolutions):  # Extents are then traced through linalg alone.
+    if any(map(is_convolution, views)) and quantised.expand_affine_ops(module):
+        views = _sums_of_products(module)
+    constants = Constants(module)
+    for view in reversed(views):  # Extents are then traced through linalg alone.
         with located(view.op):
+            if not is_convolution(view):
+                with suppress(Unsupported, CompileError):
+                    _raise(products.match_product(view, constants), target, is_product=True)
+                continue
             try:
-                _raise(view, target)
+                _raise(match(view), target)
             except Unsupported as reason:
                 leave(view.op, str(reason), options)
-    edit.erase_unused([view.op.results[0] for view in convolutions])
+    edit.erase_unused([view.op.results[0] for view in views])
 
 
-def _convolutions(module: ir.Operation) -> list[Structured]:
+def _sums_of_products(module: ir.Operation) -> list[Structured]:
     views = map(Structured.of, edit.operations(module, "linalg."))
-    return [view for view in views if view and is_convolution(view)]
+    return [view for view in views if view and sums_products(view)]
 
 
-def _raise(view: Structured, target: Target) -> None:
-    found = match(view)
+def _raise(found: Match, target: Target, is_product: bool = False) -> None:
     absorb(found)
     if scale := quantised.absorb_dequantisation(found):
         absorb(found)
+    if is_product:
+        products.require_stored(found)
     quantised.absorb_shift(found.image)
     quantised.absorb_shift(found.filter)
     found.conv = found.parameters.settle(replace(found.conv, direction=_direction(found)))
-    _check_limits(found, target)
-    edit.replace(view.op, view.op.result, _raised(found, scale))
+    check_limits(found.op, found.conv, [found.image.dtype, found.filter.dtype], target)
+    edit.replace(found.op, found.op.result, _raised(found, scale))
 
 
 def _direction(found: Match) -> str:
@@ -76,27 +84,6 @@ def _direction(found: Match) -> str:
         if sums_over_batch or ("n" not in letters and taps > outputs)
         else conv.direction
     )
-
-
-def _check_limits(found: Match, target: Target) -> None:
-    conv, op = found.conv, found.op
-    for dtype in (found.image.dtype, found.filter.dtype, edit.element_type(op.result)):
-        if 8 * BYTES[dtype] not in target.storage_bits:
-            lack = f"the target {target.arch} has no storage for {dtype}"
-            if is_float(dtype):  # IREE would go on, and give wrong values.
-                raise CompileError(op.location, f"{lack}: name your GPU as the target")
-            raise Unsupported(lack)
-    windows = "".join(map(str, range(len(conv.windows))))
-    reach = [w.outputs * w.stride + w.taps * w.dilation + abs(typical(w.pad)) for w in conv.windows]
-    spaces = (
-        conv.extent("n" + windows, "result"),
-        conv.extent("c" + windows, "filter"),
-        conv.filters,
-    )
-    if any(isinstance(size, int) and size > _LARGEST_SPACE for size in (*spaces, *reach)):
-        raise Unsupported(f"one of its dimensions as a GEMM exceeds {_LARGEST_SPACE}")
-    if any(window.spacing > _LARGEST_SPACING for window in conv.windows):
-        raise Unsupported(f"its transposed stride exceeds {_LARGEST_SPACING}")
 
 
 def _raised(found: Match, scale: Scalar | None) -> ir.Value:

@@ -57,6 +57,26 @@ def read(value: ir.Value, layout: Layout = ()) -> Scalar:
     return Scalar(READ, dtype, value=value, layout=layout)
 
 
+def leaves(x: Scalar) -> set[Scalar]:
+    @cache
+    def below(y: Scalar) -> set[Scalar]:
+        return set().union(*map(below, y.operands)) if y.operands else {y}
+
+    return below(x)
+
+
+def substituted(x: Scalar, source: tuple[ir.Value, Layout], new: Scalar) -> Scalar:
+    """With `new` in place of each read of a tensor in a layout."""
+
+    @cache
+    def rebuilt(y: Scalar) -> Scalar:
+        if y.op == READ and (y.value, y.layout) == source:
+            return new
+        return replace(y, operands=tuple(map(rebuilt, y.operands)))
+
+    return rebuilt(x)
+
+
 def integer(number: float) -> Scalar:
     return Scalar("arith.constant", "i32", attributes=f"value = {int(number)} : i32")
 
@@ -127,5 +147,5 @@ def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Opera
         extras=extras,
         epilogue=program,
     )
-    tensors = (*conv.tensors[:2], *(tensor(value) for value, _ in reads))
+    tensors = (*conv.factors, *(tensor(value) for value, _ in reads))
     return ConvOp(problem, tensors, conv.parameters)

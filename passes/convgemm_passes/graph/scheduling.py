@@ -32,7 +32,7 @@ class _Extents:
 def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         problem = ConvOp.read(op).problem
-        matrix = target.matrix_for((problem.image.dtype, problem.filter.dtype))
+        matrix = target.matrix_for(x.dtype for x in problem.factors)
         gemm = choose_gemm(problem, matrix is not None and matrix.transposes_on_load)
         set_attribute(op, "gemm", gemm)
         view = contract(problem, gemm)

@@ -126,6 +126,13 @@ def empty(before: ir.Operation, sizes: Sequence[Extent], dtype: str) -> ir.Value
     return edit.build(before, text, *dynamic).result
 
 
+def allocate(before: ir.Operation, sizes: Sequence[Extent], dtype: str) -> ir.Value:
+    """Unlike an empty tensor, it has memory of its own."""
+    dynamic: list[ir.Value] = []
+    result = with_dims(edit.tensor_type(sizes, dtype), sizes, dynamic)
+    return edit.build(before, f"%y = flow.tensor.alloca : {result}", *dynamic).result
+
+
 def with_dims(tensor: object, sizes: Sequence[Extent], operands: list[ir.Value]) -> str:
     """A type as the flow dialect writes it. Its dynamic extents join `operands`."""
     dynamic = [size for size in sizes if not isinstance(size, int)]

@@ -37,6 +37,10 @@ class Twins:
     def __contains__(self, value: ir.Value) -> bool:
         return value in self._twins
 
+    def moved_axis(self, value: ir.Value) -> int | None:
+        """The axis that comes last in a value's twin."""
+        return self._twins[value][1][-1] if value in self._twins else None
+
     def transposed(self, before: ir.Operation, value: ir.Value, order: Permutation) -> ir.Value:
         """The value with axis `order[i]` as its `i`th."""
         if list(order) == sorted(order):

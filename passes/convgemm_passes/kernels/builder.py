@@ -10,6 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+_INFINITIES = {
+    "f32": ("0x7F800000", "0xFF800000"),
+    "f16": ("0x7C00", "0xFC00"),
+    "bf16": ("0x7F80", "0xFF80"),
+}
+
 
 @dataclass(eq=False)
 class Value:
@@ -257,8 +263,11 @@ class Builder:
         results = self._blocks[depth].known[text] = self._define(text, dtypes, depth)
         return results
 
-    def constant(self, number: int, dtype: str = "i32") -> Value:
+    def constant(self, number: float, dtype: str = "i32") -> Value:
+        """A whole number, or an infinity."""
         literal = f"{number}.0" if "f" in dtype else str(number)
+        if math.isinf(number):
+            literal = _INFINITIES[dtype.rstrip(">").split("x")[-1]][number < 0]
         literal = f"dense<{literal}>" if dtype.startswith("vector") else literal
         return self.pure(f"arith.constant {literal} : {dtype}", dtype)
 

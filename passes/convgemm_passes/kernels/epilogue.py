@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 
 from ..model.contraction import Contraction, Dim
-from ..model.program import Step
+from ..model.program import Program, Step
 from . import vectors
-from .builder import Value, join
+from .builder import Value
 from .kernel import Kernel
 from .tensor import Tensor
 from .walk import Point
-
-# For AMD, sm_90a and GPUs before sm_80, IREE would swap these for operations that drop a NaN.
-_KEEPING_NAN = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
 
 
 class Epilogue:
@@ -33,17 +30,20 @@ class Epilogue:
 
     def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
         """`sums` may have been through the program's rounding step already."""
-        values = [sums, *operands]
-        for step in self._program.steps:
-            done = step is self._program.rounding and vectors.shape_of(sums)[0] == step.dtype
-            values.append(sums if done else self._apply(step, [values[i] for i in step.operands]))
-        self._out.store(points, vectors.broadcast(values[self._program.result], self.length))
+        self.store(points, self.run(self._program, sums, operands))
 
-    def _apply(self, step: Step, operands: list[Value]) -> Value:
+    def run(self, program: Program, sums: Value, operands: Sequence[Value]) -> Value:
+        values = [sums, *operands]
+        for step in program.steps:
+            done = step is program.rounding and vectors.shape_of(sums)[0] == step.dtype
+            values.append(sums if done else self.apply(step, [values[i] for i in step.operands]))
+        return values[program.result]
+
+    def store(self, points: Sequence[Point], result: Value) -> None:
+        self._out.store(points, vectors.broadcast(result, self.length))
+
+    def apply(self, step: Step, operands: list[Value]) -> Value:
         length = max((vectors.shape_of(x)[1] for x in operands), default=1)
         operands = [vectors.broadcast(x, length) for x in operands]
         result = vectors.vector_type(step.dtype, length)
-        signature = f"({join(x.type for x in operands)}) -> {result}"
-        op = step.op if self._kernel.target.is_spirv else _KEEPING_NAN.get(step.op, step.op)
-        text = f'"{op}"({join(operands)}) {{{step.attributes}}} : {signature}'
-        return self._kernel.pure(text, result, *operands)
+        return self._kernel.apply(step.op, step.attributes, result, *operands)

@@ -23,6 +23,8 @@ from .builder import (
 
 # The name under which a kernel is written. Its executable gets a name of its own later.
 PLACEHOLDER = "convgemm_kernel"
+# For AMD, sm_90a and GPUs before sm_80, IREE would swap these for operations that drop a NaN.
+_KEEPING_NAN = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
 
 
 class Kernel(Builder):
@@ -68,6 +70,13 @@ class Kernel(Builder):
         return (
             constant if isinstance(varying, int) else self.cast("extsi", varying, dtype) + constant
         )
+
+    def apply(self, op: str, attributes: str, result: str, *operands: Value) -> Value:
+        """Any elementwise operation."""
+        op = op if self.target.is_spirv else _KEEPING_NAN.get(op, op)
+        signature = f"({join(x.type for x in operands)}) -> {result}"
+        text = f'"{op}"({join(operands)}) {{{attributes}}} : {signature}'
+        return self.pure(text, result, *operands)
 
     def bind(self, element: str, length: Index, writable: bool) -> Value:
         """Declares the next binding, as a flat array."""

@@ -26,10 +26,11 @@ class Tensor:
         length: int,
         writable: bool = False,
         as_bits: bool = False,
+        padding: float = 0,
     ) -> None:
         """With `as_bits`, a vector is words, or one integer if it is shorter."""
         self.kernel, self.access, self._dim, self._length = kernel, access, dim, length
-        self.vector = access.vector(dim, length)
+        self.vector, self._padding = access.vector(dim, length), padding
         self._offset_type = kernel.offset_type(access)
         self.element = vectors.vector_type(stored(access.dtype), self.vector)
         if as_bits:
@@ -56,7 +57,7 @@ class Tensor:
             return sum((kernel.widened(x, wide) * stride for x, stride in pairs), last)
 
         coordinates = [kernel.size(axis.offset, at) for axis in axes]
-        offset = offset_of(coordinates)
+        offset = offset_of(coordinates) + self.access.start // self.vector
         for point in points:
             share = [
                 sum(point.values[name] * step for name, step in axis.terms if name in point.values)
@@ -74,7 +75,7 @@ class Tensor:
     def load(self, points: Sequence[Point], zero: bool = True) -> Value:
         """Reads a run, or one element if the tensor does not vary along it.
 
-        Where nothing lies it reads the tensor's start, and gives zero if asked to.
+        Where nothing lies it reads the tensor's start, and gives the padding if asked to.
         """
         pieces = []
         for i in range(0, self._length if self.access.uses((self._dim,)) else 1, self.vector):
@@ -84,10 +85,12 @@ class Tensor:
         return vectors.concatenate(pieces)
 
     def masked(self, piece: Value, valid: Flag) -> Value:
-        """Zero in place of what a load gave where nothing lies."""
+        """The padding in place of what a load gave where nothing lies."""
         # Before version 1.4, SPIR-V cannot choose between vectors by one flag.
         parts = vectors.elements(piece) if self.kernel.target.is_spirv else [piece]
-        return vectors.concatenate([self.kernel.value(select(valid, x, 0), x.type) for x in parts])
+        other = self.kernel.constant(self._padding, parts[0].type) if self._padding else 0
+        chosen = (self.kernel.value(select(valid, x, other), x.type) for x in parts)
+        return vectors.concatenate(list(chosen))
 
     def _read(self, offset: Index, valid: Flag) -> Value:
         return self._read_from(self.memref, select(valid, offset, 0))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from .conv import Part
 from .program import Program
 from .size import Size, divides, product, typical
 from .types import BYTES, accumulator
@@ -43,19 +44,38 @@ class Axis:
 
 @dataclass(frozen=True)
 class Access:
-    """A dense row-major tensor, and where each point of the contraction lies in it."""
+    """A row-major tensor, and where each point of the contraction lies in it."""
 
     dtype: str
     axes: tuple[Axis, ...]
+    part: Part | None = None
 
     @cached_property
     def strides(self) -> tuple[Size, ...]:
-        extents = [axis.extent for axis in self.axes]
-        return tuple(product(extents[i + 1 :]) for i in range(len(extents)))
+        return tuple(self._spanned(self.axes[i + 1 :]) for i in range(len(self.axes)))
 
     @cached_property
     def elements(self) -> Size:
-        return product(axis.extent for axis in self.axes)
+        return self._spanned(self.axes)
+
+    @property
+    def start(self) -> int:
+        return self.part.start if self.part else 0
+
+    def adjoins(self, outer: Axis, inner: Axis) -> bool:
+        """Whether one axis runs on in memory where the other ends."""
+        if (outer, inner) not in pairwise(self.axes):
+            return False
+        within = product(axis.extent for axis in self.axes[self.axes.index(inner) :])
+        return self.part is None or within != self.part.length
+
+    def _spanned(self, axes: tuple[Axis, ...]) -> Size:
+        """The elements that the last axes take up."""
+        extents = [axis.extent for axis in axes]
+        for i in range(len(axes)):
+            if self.part and product(extents[i:]) == self.part.length:
+                return product(extents[:i]) * self.part.pitch
+        return product(extents)
 
     @property
     def bytes(self) -> int:
@@ -97,6 +117,8 @@ class Contraction:
     out: Access
     extras: tuple[Access, ...]
     epilogue: Program
+    combiner: str = ""  # In a pooling, what takes the place of the sum,
+    prologue: Program | None = None  # and what first runs on each element of `a` and the extras.
 
     @property
     def accumulator(self) -> str:
@@ -144,10 +166,10 @@ class Contraction:
         part = Dim(SPLIT, splits)
         dims = (part, *self.batch, *self.m, *self.n)
         partial = Access(self.accumulator, tuple(Axis.along(d) for d in dims if d.extent != 1))
-        identity = Program((self.accumulator,))
+        identity, extras = Program((self.accumulator,)), self.extras if self.prologue else ()
         return (
-            replace(self, batch=(part, *self.batch), out=partial, extras=(), epilogue=identity),
-            replace(self, k=(part,), a=partial, b=None),
+            replace(self, batch=(part, *self.batch), out=partial, extras=extras, epilogue=identity),
+            replace(self, k=(part,), a=partial, b=None, prologue=None),
         )
 
     def _with_space(self, field: str, space: Space) -> "Contraction":
@@ -174,11 +196,11 @@ class Contraction:
                         return Axis.along(dims[outer]), Axis.along(dims[inner])
             return (axis,)
 
-        return Access(access.dtype, tuple(x for axis in access.axes for x in unfold(axis)))
+        return replace(access, axes=tuple(x for axis in access.axes for x in unfold(axis)))
 
     def _together(self, pair: Space) -> bool:
         plain = (Axis.along(pair[0]), Axis.along(pair[1]))
-        return all(plain in pairwise(x.axes) or not x.uses(pair) for x in self.accesses)
+        return all(x.adjoins(*plain) or not x.uses(pair) for x in self.accesses)
 
     def _rewritten(self, field: str, old: Space, new: Space) -> "Contraction":
         """Replaces a unit dimension by nothing, or a pair by their merger."""
@@ -191,7 +213,7 @@ class Contraction:
                     axes.append(Axis.along(new[0]))
                 elif axis != Axis.along(old[0]):
                     axes.append(replace(axis, terms=terms))
-            return Access(access.dtype, tuple(axes))
+            return replace(access, axes=tuple(axes))
 
         space = getattr(self, field)
         at = space.index(old[0])

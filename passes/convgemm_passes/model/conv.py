@@ -77,6 +77,19 @@ class Conv:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A tensor whose last axis, of `length`, lies at `start` in one of `pitch` elements.
+
+    All three are multiples of 16 bytes, so that a kernel's vectors stay aligned.
+    """
+
+    start: int
+    length: int
+    pitch: int
+
+
+@dataclass(frozen=True)
 class Operand:
     dtype: str
     layout: Layout
+    part: Part | None = None  # of a concatenation

@@ -11,14 +11,22 @@ from .size import Size, ceil_div, divides, lookup
 
 @dataclass(frozen=True)
 class Problem:
-    """A convolution with its tensors and its epilogue."""
+    """A convolution with its tensors and its epilogue.
+
+    A pooling has no filter, and a `combiner`. With neither, each sum is one element of the image.
+    """
 
     conv: Conv
     image: Operand
-    filter: Operand
+    filter: Operand | None
     result: Operand
     extras: tuple[Operand, ...]
     epilogue: Program
+    combiner: str = ""
+
+    @property
+    def factors(self) -> tuple[Operand, ...]:
+        return (self.image, self.filter) if self.filter else (self.image,)
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ def choose_gemm(problem: Problem, transposes_on_load: bool) -> Gemm:
     if conv.direction == BACKWARD_WEIGHT and not transposes_on_load:
         # A lane's K vector then runs over the batch: its elements share a pixel and a mask.
         reduction = reduction.replace("c", "") + "c"
-    if conv.letters(problem.result.layout, "result").endswith(tuple(pixels)):
+    if problem.filter and conv.letters(problem.result.layout, "result").endswith(tuple(pixels)):
         return Gemm("k", pixels, reduction)
     return Gemm(pixels, "k", reduction)
 
@@ -73,11 +81,14 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
             Axis.along(plain[x]) if x in plain else getattr(windows[int(x)], role)
             for x in "".join(operand.layout)
         )
-        return Access(operand.dtype, tuple(x for x in axes if x.extent != 1 or x.checked))
+        varying = tuple(x for x in axes if x.extent != 1 or x.checked)
+        return Access(operand.dtype, varying, operand.part)
 
-    a, b = access(problem.image, "image"), access(problem.filter, "filter")
-    if gemm.m == "k":
+    a = access(problem.image, "image")
+    b = access(problem.filter, "filter") if problem.filter else None
+    if b and gemm.m == "k":
         a, b = b, a
+    prologue, epilogue = problem.epilogue.around_pooling()
     return Contraction(
         batch=(*(x.phases for x in windows if not x.phases_share_inputs), plain["g"]),
         m=space(gemm.m, "outputs"),
@@ -87,7 +98,9 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
         b=b,
         out=access(problem.result, "result"),
         extras=tuple(access(extra, "result") for extra in problem.extras),
-        epilogue=problem.epilogue,
+        epilogue=epilogue,
+        prologue=prologue,
+        combiner=problem.combiner,
     ).simplified()
 
 

@@ -1,6 +1,8 @@
 """The elementwise program that runs on each finished sum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from .combiners import ACROSS_ROW, POOLED
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,33 @@ class Program:
     inputs: tuple[str, ...]
     steps: tuple[Step, ...] = ()
     result: int = 0
+
+    @property
+    def spans_rows(self) -> bool:
+        """Whether a result depends on the sums of all groups."""
+        return any(step.op in ACROSS_ROW for step in self.steps)
+
+    def around_pooling(self) -> "tuple[Program | None, Program]":
+        """What runs on each element before it is pooled, if anything, and what runs afterwards."""
+        at = next((i for i, step in enumerate(self.steps) if step.op == POOLED), None)
+        if at is None:
+            return None, self
+        before = self._giving(self.steps[at].operands[0], {})
+        return before, self._giving(self.result, {len(self.inputs) + at: 0})
+
+    def _giving(self, result: int, known: dict[int, int]) -> "Program":
+        """Only the steps that one value needs. Those in `known` become inputs."""
+        steps: list[Step] = []
+
+        def number(old: int) -> int:
+            if old >= len(self.inputs) and old not in known:
+                step = self.steps[old - len(self.inputs)]
+                steps.append(replace(step, operands=tuple(map(number, step.operands))))
+                known[old] = len(self.inputs) + len(steps) - 1
+            return known.get(old, old)
+
+        last = number(result)
+        return Program(self.inputs, tuple(steps), last)
 
     @property
     def rounding(self) -> Step | None:

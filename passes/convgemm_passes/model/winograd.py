@@ -126,7 +126,7 @@ def _by_squares(
         terms += [(f"{name} inside", 1) for name in names if within]
         return replace(axis, terms=tuple(terms), checked=axis.checked or (checked and bool(names)))
 
-    return Access(access.dtype, tuple(map(rewritten, access.axes)))
+    return replace(access, axes=tuple(map(rewritten, access.axes)))
 
 
 def _plain(dtype: str, *dims: Dim) -> Access:

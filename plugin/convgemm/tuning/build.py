@@ -5,10 +5,11 @@ as a model does, and `repeated` runs each of them many times in a row.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 from iree.compiler import ir
 
-from convgemm_passes.graph import edit
+from convgemm_passes.graph import edit, shapes
 from convgemm_passes.graph.conv_op import ConvOp, set_attribute
 from convgemm_passes.graph.emission import emit_kernels
 from convgemm_passes.kernels.builder import join
@@ -41,12 +42,13 @@ def build(task: Task, schedule: Schedule, repeats: int, preload: bool) -> bytes:
 def operands(problem: Problem) -> list[tuple[Operand, Role]]:
     """The arguments of a candidate's functions."""
     extras: list[tuple[Operand, Role]] = [(x, "result") for x in problem.extras]
-    return [(problem.image, "image"), (problem.filter, "filter"), *extras]
+    return [(problem.image, "image"), (problem.factors[1], "filter"), *extras]
 
 
 def module_text(task: Task, schedule: Schedule, repeats: int, options: Options) -> str:
     def tensor(operand: Operand, role: Role) -> str:
         sizes = [task.problem.conv.extent(axis, role) for axis in operand.layout]
+        sizes = [*sizes[:-1], operand.part.pitch] if operand.part else sizes
         return edit.tensor_type(sizes, stored(operand.dtype))
 
     arguments = join(f"%x{i}: {tensor(*x)}" for i, x in enumerate(operands(task.problem)))
@@ -74,6 +76,10 @@ def _insert_convolution(block: ir.Block, task: Task, schedule: Schedule) -> None
     constant = "%c = arith.constant {} : index\n%n = util.optimization_barrier %c : index"
     parameters = tuple(edit.build(placeholder, constant.format(n)).result for n in task.parameters)
     conv = ConvOp(task.problem, tuple(block.arguments), parameters)
+    if task.problem.result.part:
+        sizes = [conv.extent(placeholder, size) for size in conv.result_shape]
+        whole = shapes.allocate(placeholder, sizes, stored(task.problem.result.dtype))
+        conv = replace(conv, destination=whole)
     result = conv.create(placeholder, placeholder.location)
     set_attribute(result.owner, "gemm", task.gemm)
     set_attribute(result.owner, "schedule", schedule)

@@ -60,6 +60,7 @@ class Reference:
         axes = sorted(range(len(order)), key=lambda i: letters.find(order[i]))
         self.expected = _epilogue(problem, [x.transpose(axes).ravel() for x in (sums, *extras)])
 
+        self._part = problem.result.part
         self._relative = _TOLERANCES.get(problem.result.dtype, 0)
         some = self.expected[:: len(self.expected) >> 16 | 1].astype(np.float64)
         finite = some[np.isfinite(some)]
@@ -69,6 +70,8 @@ class Reference:
 
     def mistake(self, actual: Array) -> str | None:
         """What is wrong with a result, if anything."""
+        if part := self._part:
+            actual = actual[..., part.start : part.start + part.length]
         actual, bits = actual.ravel(), f"u{actual.itemsize}"
         places = np.flatnonzero(actual.view(bits) != self.expected.view(bits))
         found, wanted = (x[places].astype(np.float64) for x in (actual, self.expected))
@@ -126,7 +129,7 @@ def _sums(task: Task, image: Array, filter_: Array) -> Array:
     floats = is_float(problem.image.dtype)
     exact: Any = np.float32 if floats else np.float64
     image = _arranged(task, image, problem.image.layout, "image", f"gn{windows}c")
-    filter_ = _arranged(task, filter_, problem.filter.layout, "filter", f"{windows}gck")
+    filter_ = _arranged(task, filter_, problem.factors[1].layout, "filter", f"{windows}gck")
     image, filter_ = (x.astype(exact, order="C") for x in (image, filter_))
     sums = np.zeros(_extents(task, f"gn{windows}k", "result"), exact)
     for choice in itertools.product(*(_taps(task, x) for x in problem.conv.windows)):

@@ -84,6 +84,8 @@ def find_tasks(model: Path, flags: Sequence[str]) -> list[Task]:
 
         def add(op: ir.Operation, target: Target) -> None:
             conv, gemm = ConvOp.read(op), attribute(op, "gemm", Gemm)
+            if conv.problem.filter is None:
+                return
             new = Task(conv.problem, gemm, target, _parameters(conv), _device(module), accepted, 0)
             task = tasks.setdefault((conv.problem, gemm), new)
             tasks[conv.problem, gemm] = replace(task, count=task.count + 1)

@@ -11,7 +11,7 @@ from ..schedule import Plan, Schedule, require
 from ..shared import Padding
 from ..size import rescaled
 from ..target import Target
-from . import direct, fma, matrix, thin, wgmma
+from . import direct, fma, matrix, pool, rows, thin, wgmma
 from .winograd import WINOGRAD, Winograd
 
 
@@ -36,7 +36,14 @@ class Family(Protocol):
 _SCALES, _FINALISTS = (1 / 8, 1, 4, 12), 30
 
 # The first that suits a problem takes it, unless a special schedule is faster.
-_GENERAL: dict[str, Family] = {"direct": direct, "wgmma": wgmma, "matrix": matrix, "fma": fma}
+_GENERAL: dict[str, Family] = {
+    rows.ROWS: rows,
+    pool.POOL: pool,
+    "direct": direct,
+    "wgmma": wgmma,
+    "matrix": matrix,
+    "fma": fma,
+}
 TILED = ("wgmma", "matrix", "fma")
 FAMILIES: dict[str, Family] = {
     **_GENERAL,
@@ -105,6 +112,10 @@ def _check(plan: Plan) -> None:
         "give three tile sizes and two counts of workers",
     )
     require(min(numbers) > 0, "the schedule is malformed", "make its sizes and counts positive")
+    only = next(
+        (x for x in (rows.ROWS, pool.POOL) if FAMILIES[x].suits(plan.problem, plan.target)), name
+    )
+    require(name == only, f"the family {name} cannot compute this", f"use {only}")
     FAMILIES[name].check(plan)
 
 
@@ -138,6 +149,8 @@ def undecided(schedule: Schedule) -> Schedule:
 @lru_cache(maxsize=8)
 def _special(problem: Contraction, target: Target) -> list[Schedule]:
     """With dynamic extents, they are planned for a large size: small ones lose less by that."""
+    if problem.b is None:
+        return []
     large = rescaled(problem, _SCALES[-2])
     found = list(FAMILIES[WINOGRAD].candidates(large, target))
     return [*found, *thin.candidates(large, target)] if thin.suits(large, target) else found

@@ -13,14 +13,14 @@ from ..target import Target
 from ..tiling import Tiling, line_box
 
 _THREADS, _RESIDENT, _LOAD_LATENCY = 128, 8, 700
-_MOST_OUTPUTS = (1 << 32) - (1 << 16)  # They are numbered in 32 bits.
+MOST_OUTPUTS = (1 << 32) - (1 << 16)  # They are numbered in 32 bits.
 
 
 def suits(problem: Contraction, target: Target) -> bool:
     grouped = any(dim.name == "g" for dim in problem.batch)
     thin = grouped and min(volume(problem.m), volume(problem.n)) < 4
     return problem.b is None or (
-        thin and volume(problem.batch + problem.m + problem.n) < _MOST_OUTPUTS
+        thin and volume(problem.batch + problem.m + problem.n) < MOST_OUTPUTS
     )
 
 
@@ -80,7 +80,18 @@ def outputs(plan: Plan) -> Tiling:
 
 def reduction(plan: Plan) -> Tiling:
     """A tile is what one iteration of the loop sums."""
-    return Tiling(plan.problem.k, line_box(plan.problem.k, 1), plan.schedule.tile[2])
+    space, (deep, _, unroll) = plan.problem.k, plan.schedule.tile
+    return Tiling(space, line_box(space, deep), deep * unroll * plan.schedule.workers[0])
+
+
+def innermost(problem: Contraction) -> tuple[Dim, Dim]:
+    """Of the sum's dimensions, and of the outputs'."""
+    return problem.k[-1], _order(problem)[-1]
+
+
+def reads_along_sum(problem: Contraction) -> bool:
+    """Whether only the sum moves along the first factor's lines."""
+    return not problem.a.runs_along(problem.batch + problem.m + problem.n)
 
 
 def _order(problem: Contraction) -> tuple[Dim, ...]:

@@ -1,0 +1,103 @@
+"""`convgemm-join-results`: kernels write their results straight into a concatenation of channels.
+
+A pooling that also reads such a result reads it there.
+"""
+
+from dataclasses import replace
+from itertools import accumulate
+
+from iree.compiler import ir
+
+from ..diagnostics import located
+from ..kernels.builder import join
+from ..model.conv import Part
+from ..model.types import BYTES
+from ..options import Options
+from . import conv_op, edit, shapes
+from .constants import Constants
+from .conv_op import ConvOp
+
+_VECTOR_BYTES = 16
+
+
+def join_results(module: ir.Operation, options: Options) -> None:
+    constants = Constants(module)
+    for concat in edit.operations(module, "tensor.concat"):
+        with located(concat):
+            _join(concat, constants)
+
+
+def _join(concat: ir.Operation, constants: Constants) -> None:
+    *outer, pitch = edit.shape(concat.result)
+    lengths = [edit.shape(x)[-1] or 0 for x in concat.operands]
+    if ir.IntegerAttr(concat.attributes["dim"]).value != len(outer) or pitch != sum(lengths):
+        return
+    starts = accumulate(lengths, initial=0)
+    parts = [Part(start, length, pitch) for start, length in zip(starts, lengths, strict=False)]
+    pairs = list(zip(concat.operands, parts, strict=True))
+    placed = {x: part for x, part in pairs if _can_place(x, part, concat) and x not in constants}
+    if not placed or 0 in lengths:
+        return
+
+    readers = {op: x for x in placed for op in edit.users(x) if op.name == conv_op.NAME}
+    whole = None
+    # Each write gives a new value of the whole. To read an older one would make IREE copy it.
+    for op in sorted({*readers, *(x.owner.operation for x in placed)}, key=edit.program_order):
+        kernel = ConvOp.read(op)
+        problem, part = kernel.problem, placed.get(op.result)
+        if op in readers:
+            problem = replace(problem, image=replace(problem.image, part=placed[readers[op]]))
+            kernel = replace(kernel, problem=problem, tensors=(whole, *kernel.extras))
+        if part:
+            kernel = replace(
+                kernel, problem=replace(problem, result=replace(problem.result, part=part))
+            )
+            sizes = [kernel.extent(op, size) for size in kernel.result_shape]
+            whole = whole or shapes.allocate(op, sizes, edit.element_type(concat.result))
+            whole = replace(kernel, destination=whole).create(op, op.location)
+            for dim in (x for x in edit.users(op.result) if x.name == "tensor.dim"):
+                dim.operands[0] = whole
+        else:
+            op.result.replace_all_uses_with(kernel.create(op, op.location))
+    for value, part in pairs:
+        if value not in placed:
+            whole = _inserted(concat, value, whole, part.start)
+    concat.result.replace_all_uses_with(whole)
+    edit.erase_unused([concat.result, *(op.result for op in readers)])
+
+
+def _can_place(value: ir.Value, part: Part, concat: ir.Operation) -> bool:
+    op = edit.producer(value, conv_op.NAME)
+    if op is None or op.block != concat.block or list(concat.operands).count(value) > 1:
+        return False
+    width, kernel = BYTES[edit.element_type(value)], ConvOp.read(op)
+    aligned = all(n * width % _VECTOR_BYTES == 0 for n in (part.start, part.length, part.pitch))
+    same = edit.shape(value)[:-1] == edit.shape(concat.result)[:-1]
+    others = (x for x in edit.users(value) if x != concat)
+    return (
+        aligned
+        and same
+        and not kernel.destination
+        and all(_reads_part(x, value, concat) for x in others)
+    )
+
+
+def _reads_part(op: ir.Operation, value: ir.Value, concat: ir.Operation) -> bool:
+    if op.name == "tensor.dim":
+        return edit.number(op.operands[1]) in range(len(edit.shape(value)) - 1)
+    if op.name != conv_op.NAME or op.block != concat.block or not op.is_before_in_block(concat):
+        return False
+    kernel = ConvOp.read(op)
+    # One dispatch may not both read and write the whole.
+    apart = op.result not in concat.operands
+    return bool(kernel.problem.combiner) and value not in kernel.extras and apart
+
+
+def _inserted(before: ir.Operation, value: ir.Value, whole: ir.Value, start: int) -> ir.Value:
+    sizes = shapes.extents(before, value)
+    operands = [value, whole, *(x for x in sizes if not isinstance(x, int))]
+    dynamic = iter(range(2, len(operands)))
+    names = join(x if isinstance(x, int) else f"%{next(dynamic)}" for x in sizes)
+    offsets, steps = [0] * (len(sizes) - 1) + [start], [1] * len(sizes)
+    text = f"%t = tensor.insert_slice %0 into %1{offsets} [{names}] {steps}"
+    return edit.build(before, f"{text} : {value.type} into {whole.type}", *operands).result
