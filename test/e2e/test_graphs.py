@@ -65,6 +65,8 @@ GRAPHS = {
     "pooling": lambda x, w: conv(F.avg_pool2d(F.max_pool2d(conv(x, w), 3, 1, 1), 2), w).mean(
         (2, 3)
     ),
+    "uneven_pooling": lambda x, w: F.adaptive_avg_pool2d(conv(x, w), 3).flatten(1).tanh(),
+    "argmax": lambda x, w: conv(x, w).max(1)[1].float(),
     "concatenated": lambda x, w: conv(torch.cat([conv(x, w)[:, 2:7], x[:, :3]], 1), w),
     "upsampled": lambda x, w: conv(F.interpolate(conv(x, w), scale_factor=2), w),
     "softmax": lambda x, w: conv(conv(x, w).softmax(1), w),

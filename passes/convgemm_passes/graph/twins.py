@@ -129,9 +129,9 @@ class Twins:
                 self._twins[value][1] if value in self._twins else range(len(maps[i]))
             )
             if i >= len(operands) - count:
-                order = sorted(
-                    range(len(maps[i])), key=lambda axis: view.maps[i][axis] == {channel: 1}
-                )
+                # IREE fails on a transpose of one of several results.
+                last = {channel: 1} if count == 1 else ()
+                order = sorted(range(len(maps[i])), key=lambda axis: view.maps[i][axis] == last)
                 orders.append(order)
             operands[i], maps[i] = self.transposed(op, value, order), [maps[i][j] for j in order]
 
