@@ -13,12 +13,14 @@ _PLAIN = {
     "and": operator.and_,
     "cvta": lambda x: x,
     "div": lambda x, y: (x - np.fmod(x, y)) // y,
+    "ex2": np.exp2,
     "fma": lambda x, y, z: x * y + z,
     "max": np.maximum,
     "min": np.minimum,
     "neg": operator.neg,
     "not": operator.invert,
     "or": operator.or_,
+    "rcp": np.reciprocal,
     "rem": np.fmod,
     "sub": operator.sub,
     "xor": operator.xor,
@@ -139,9 +141,10 @@ def _convert(machine, op):
         bits, finite = machine.bits(sources[0]), np.isfinite(machine.get(sources[0], kind))
         machine.set(result, np.where(finite, bits + 0x1000 >> 13 << 13, bits), "b32")
         return
-    if rounding not in ([], ["rn"]):
+    if rounding not in ([], ["rn"], ["rmi"]):
         raise NotImplementedError(op.text)
     numbers = [machine.get(x, kind) for x in sources]
+    numbers = list(map(np.floor, numbers)) if rounding == ["rmi"] else numbers
     if to.endswith("x2"):
         upper, lower = (encode(x, to.removesuffix("x2")) for x in numbers)
         machine.set(result, upper << 16 | lower, "b32")

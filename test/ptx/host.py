@@ -43,7 +43,8 @@ class Interpreter:
         with ir.Context():
             module = ir.Module.parse(text)
             self._executables = {x.attributes["sym_name"].value: x for x in module.body}
-            body = self._executables["main"].regions[0].blocks[0]
+            main = self._executables.get("main$async") or self._executables["main"]
+            body = main.regions[0].blocks[0]
 
             @functools.cache
             def evaluate(value):
@@ -69,7 +70,9 @@ class Interpreter:
     def _result(self, op, evaluate):
         operands = map(evaluate, op.operands)
         match op.name:
-            case "hal.tensor.import" | "hal.tensor.export" | "arith.index_castui" | "tensor.cast":
+            case "hal.tensor.import" | "hal.tensor.export" | "hal.tensor.barrier":
+                return next(operands)
+            case "arith.index_castui" | "tensor.cast":
                 return next(operands)
             case "arith.constant":
                 return op.attributes["value"].value

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..model.activations import cheapened
 from ..model.contraction import Contraction, Dim
 from ..model.program import Program, Step
 from . import vectors
@@ -15,7 +16,9 @@ class Epilogue:
     """Works on runs of `length` outputs along `dim`. A run is valid or invalid as a whole."""
 
     def __init__(self, kernel: Kernel, problem: Contraction, dim: Dim, length: int) -> None:
-        self.length, self._kernel, self._program = length, kernel, problem.epilogue
+        self.length, self._kernel, self.program = length, kernel, problem.epilogue
+        if kernel.target.backend == "cuda" and problem.out.dtype in ("f16", "bf16"):
+            self.program = cheapened(self.program)
         self._extras = [Tensor(kernel, access, dim, length) for access in problem.extras]
         self._out = Tensor(kernel, problem.out, dim, length, writable=True)
 
@@ -30,7 +33,7 @@ class Epilogue:
 
     def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
         """`sums` may have been through the program's rounding step already."""
-        self.store(points, self.run(self._program, sums, operands))
+        self.store(points, self.run(self.program, sums, operands))
 
     def run(self, program: Program, sums: Value, operands: Sequence[Value]) -> Value:
         values = [sums, *operands]

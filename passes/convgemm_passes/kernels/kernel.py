@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ..model.activations import EXP2, RECIPROCAL
 from ..model.contraction import Access
 from ..model.size import Lookup, Parameter, Size, evaluate
 from ..model.target import Target
+from . import vectors
 from .builder import (
     Builder,
     Flag,
@@ -25,6 +27,7 @@ from .builder import (
 PLACEHOLDER = "convgemm_kernel"
 # For AMD, sm_90a and GPUs before sm_80, IREE would swap these for operations that drop a NaN.
 _KEEPING_NAN = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
+_APPROXIMATIONS = {EXP2: "ex2.approx.ftz.f32", RECIPROCAL: "rcp.approx.ftz.f32"}
 
 
 class Kernel(Builder):
@@ -73,6 +76,10 @@ class Kernel(Builder):
 
     def apply(self, op: str, attributes: str, result: str, *operands: Value) -> Value:
         """Any elementwise operation."""
+        if op in _APPROXIMATIONS:
+            call = f'llvm.inline_asm "{_APPROXIMATIONS[op]} $0, $1;", "=f,f" {{}} : (f32) -> f32'
+            scalars = vectors.elements(operands[0])
+            return vectors.concatenate([self.pure(call.format(x), "f32", x) for x in scalars])
         op = op if self.target.is_spirv else _KEEPING_NAN.get(op, op)
         signature = f"({join(x.type for x in operands)}) -> {result}"
         text = f'"{op}"({join(operands)}) {{{attributes}}} : {signature}'

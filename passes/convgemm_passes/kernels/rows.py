@@ -14,7 +14,7 @@ from .walk import Walk
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
-    problem, program, (size, teams) = plan.problem, plan.problem.epilogue, plan.schedule.workers
+    problem, (size, teams) = plan.problem, plan.schedule.workers
     tiling, (_, length, held) = rows.rows(plan), plan.schedule.tile
     kernel = Kernel(plan.target, parameters, size * teams, grid(tiling.tiles, plan.target))
     image = Tensor(kernel, problem.a, problem.batch[-1], length)
@@ -36,7 +36,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
             [vectors.widen(image.load(at, zero=False), problem.a.dtype), *epilogue.fetch(at)]
             for at in places
         ]
-        for step in program.steps:
+        for step in epilogue.program.steps:
             operands = [[known[i] for i in step.operands] for known in values]
             if step.op in combiners.ACROSS_ROW:
                 runs = [vectors.broadcast(x, length) for (x,) in operands]
@@ -46,5 +46,5 @@ def emit(plan: Plan, parameters: int) -> Kernel:
             for known, result in zip(values, results, strict=True):
                 known.append(result)
         for at, known in zip(places, values, strict=True):
-            epilogue.store(at, known[program.result])
+            epilogue.store(at, known[epilogue.program.result])
     return kernel
