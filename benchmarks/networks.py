@@ -1,0 +1,172 @@
+"""Times whole networks in f16 through iree.runtime, and checks their outputs.
+
+A network is `unet` or one of torchvision's, with its batch: `resnet50:32`. Needs torchvision,
+iree-turbine and onnxscript, and for --peer and --profile a CUDA build of PyTorch.
+"""
+
+import argparse
+import copy
+import itertools
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import iree.compiler
+import torch
+import torch._inductor.config
+from torch import nn
+
+from convgemm import runtime
+from convgemm.tuning.command import target_flags
+from network_models import export, seeded_images, seeded_model
+
+NETWORKS = (
+    *("resnet50:1", "resnet50:32", "resnet50:128", "mobilenet_v2:128", "resnext50_32x4d:64"),
+    *("efficientnet_b0:64", "convnext_tiny:128", "unet:8"),
+)
+PROFILED_CALLS = 20
+TOLERANCE = 1e-2  # For some fifty layers that each round to f16.
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    batch: int
+    side: int
+
+    @classmethod
+    def parse(cls, word: str) -> "Network":
+        name, batch, *side = word.split(":")
+        return cls(name, int(batch), int(side[0]) if side else 256 if name == "unet" else 224)
+
+    def build(self) -> tuple[nn.Module, torch.Tensor]:
+        return seeded_model(self.name, self.side), seeded_images(self.batch, self.side)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    vmfb: bytes
+    seconds: float
+
+
+def compile_network(network: Network, exporter: str, flags: list[str]) -> Compiled:
+    model, images = network.build()
+    with tempfile.TemporaryDirectory() as folder:
+        source = export(model, images, exporter, Path(folder))
+        start = time.perf_counter()
+        vmfb = iree.compiler.compile_file(str(source), extra_args=flags)
+    return Compiled(vmfb, time.perf_counter() - start)
+
+
+def reference(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return copy.deepcopy(model).to(device).float()(images.to(device).float()).cpu()
+
+
+def torch_compiled(model: nn.Module, images: torch.Tensor) -> Callable[[], torch.Tensor]:
+    """The peer: torch.compile with freezing, channels-last and CUDA graphs."""
+    torch.backends.cudnn.benchmark = True
+    torch._inductor.config.freezing = True
+    torch.compiler.reset()
+    model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)
+    images = images.to("cuda", memory_format=torch.channels_last)
+    torch._dynamo.mark_static_address(images)  # Or each replay would copy them first.
+    compiled = torch.compile(model, mode="reduce-overhead")
+
+    def call() -> torch.Tensor:
+        logits = compiled(images)
+        torch.cuda.synchronize()
+        return logits
+
+    return call
+
+
+def milliseconds(call: Callable[[], object], calls: int) -> float:
+    """The median wall time of a call that returns when the GPU has finished."""
+    times = []
+    for _ in range(calls):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[calls // 10 :]) * 1e3
+
+
+def report(name: str, duration: float, actual: torch.Tensor, expected: torch.Tensor) -> bool:
+    """Prints a result and returns whether it is right: each error against magnitude plus RMS."""
+    scale = expected.abs() + expected.square().mean().sqrt()
+    error = float(((actual.cpu().float() - expected).abs() / scale).max())
+    right = error <= TOLERANCE
+    print(f"  {name:30}{duration:9.3f} ms  error {error:.1e}  {'right' if right else 'WRONG'}")
+    return right
+
+
+def print_profile(call: Callable[[], object]) -> None:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(PROFILED_CALLS):
+            call()
+    durations = defaultdict(list)
+    for event in profile.events():
+        if event.device_type == torch.autograd.DeviceType.CUDA:
+            durations[event.name].append(event.device_time)
+    durations["total"] = [each for kernel in durations.values() for each in kernel]
+    print(f"{'µs/call':>9}{'launches':>9}  kernel")
+    for name, times in sorted(durations.items(), key=lambda item: -sum(item[1])):
+        print(f"{sum(times) / PROFILED_CALLS:9.1f}{len(times) / PROFILED_CALLS:9.3g}  {name}")
+
+
+def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.Namespace) -> bool:
+    print(f"{network.name}, f16, batch {network.batch}, {network.side}x{network.side}", flush=True)
+    model, images = network.build()
+    expected, right = reference(model, images), True
+    driver = "cuda" if arguments.target.startswith("sm_") else "vulkan"
+    on_device = runtime.to_device(images, driver)
+    for exporter, module in modules.items():
+        call = partial(runtime.load(module.vmfb, driver).main, on_device)
+        name, duration = (
+            f"{exporter}, compiled in {module.seconds:.0f} s",
+            milliseconds(call, arguments.calls),
+        )
+        right &= report(name, duration, torch.from_numpy(runtime.to_host(call())), expected)
+        if arguments.profile:
+            print_profile(call)
+    if arguments.peer:
+        with torch.no_grad():  # Freezing applies only to inference.
+            peer = torch_compiled(model, images)
+            report("torch.compile", milliseconds(peer, arguments.calls), peer(), expected)
+    return right
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to iree-compile.")
+    add = parser.add_argument
+    add("networks", nargs="*", default=NETWORKS, metavar="NAME:BATCH[:SIDE]")
+    add("--target", default="sm_90", help="a CUDA or Vulkan target")
+    add("--exporters", nargs="+", default=["turbine"], choices=["turbine", "onnx"])
+    add("--calls", type=int, default=220, help="of which the first tenth warm up")
+    add("--jobs", type=int, default=1, help="networks to compile at once, ahead of any timing")
+    add("--profile", action="store_true", help="print the GPU time of each kernel")
+    add("--peer", action="store_true", help="time torch.compile too")
+    arguments, flags = parser.parse_known_args()
+    flags += ["--iree-plugin=convgemm", "--convgemm-strict", *target_flags(arguments.target)]
+
+    networks = list(map(Network.parse, arguments.networks))
+    jobs = itertools.product(networks, arguments.exporters, [flags])
+    with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
+        modules = iter(pool.starmap(compile_network, jobs))
+    right = [
+        measure(network, {x: next(modules) for x in arguments.exporters}, arguments)
+        for network in networks
+    ]
+    return 0 if all(right) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
