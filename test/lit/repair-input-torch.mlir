@@ -178,3 +178,27 @@ func.func @dropped_batch(%x: !torch.vtensor<[1,4,9],f32>) -> !torch.vtensor<[4,9
       : (!torch.vtensor<[1,4,9],f32>, !torch.list<int>) -> !torch.vtensor<[4,9],f32>
   return %y : !torch.vtensor<[4,9],f32>
 }
+
+// CHECK-LABEL: func.func @adaptive_pooling(
+// CHECK: linalg.generic {{.*}}"reduction"{{.*}} outs({{.*}} : tensor<1x4x3xf32>)
+// CHECK-NOT: adaptive_avg_pool1d
+func.func @adaptive_pooling(%x: !torch.vtensor<[1,4,9],f16>) -> !torch.vtensor<[1,4,3],f16> {
+  %int3 = torch.constant.int 3
+  %size = torch.prim.ListConstruct %int3 : (!torch.int) -> !torch.list<int>
+  %y = torch.aten.adaptive_avg_pool1d %x, %size : !torch.vtensor<[1,4,9],f16>, !torch.list<int> -> !torch.vtensor<[1,4,3],f16>
+  return %y : !torch.vtensor<[1,4,3],f16>
+}
+
+// CHECK-LABEL: func.func @group_norm(
+// CHECK-NOT: tensor.collapse_shape {{.*}}x9x
+// CHECK: tensor.expand_shape {{.*}} : tensor<1x4xf32> into tensor<1x2x2xf32>
+// CHECK: math.rsqrt {{.*}} : f32
+func.func @group_norm(%x: !torch.vtensor<[1,4,9],f16>) -> !torch.vtensor<[1,4,9],f16> {
+  %none = torch.constant.none
+  %int2 = torch.constant.int 2
+  %epsilon = torch.constant.float 1.0e-05
+  %false = torch.constant.bool false
+  %y = torch.aten.group_norm %x, %int2, %none, %none, %epsilon, %false
+      : !torch.vtensor<[1,4,9],f16>, !torch.int, !torch.none, !torch.none, !torch.float, !torch.bool -> !torch.vtensor<[1,4,9],f16>
+  return %y : !torch.vtensor<[1,4,9],f16>
+}

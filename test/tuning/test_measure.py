@@ -45,6 +45,19 @@ def test_a_right_kernel_agrees_with_the_reference(layers, check, index):
     assert check(layers[index], built(layers[index])) > 0
 
 
+def test_a_product_that_writes_into_a_concatenation_is_checked_there(check, tmp_path):
+    (tmp_path / "joined.mlir").write_text("""
+    !x = tensor<9x8xf32>
+    func.func @main(%x: !x, %w: tensor<8x8xf32>) -> tensor<9x16xf32> {
+      %y = linalg.matmul ins(%x, %w : !x, tensor<8x8xf32>) outs(%x : !x) -> !x
+      %both = tensor.concat dim(1) %x, %y : (!x, !x) -> tensor<9x16xf32>
+      return %both : tensor<9x16xf32>
+    }""")
+    (task,) = find_tasks(tmp_path / "joined.mlir", support.target_flags("llvmpipe"))
+    assert task.key["tensors"]["result"]["part"] == [8, 8, 16]
+    assert check(task, built(task)) > 0
+
+
 def test_a_shifted_window_is_wrong(layers, check):
     task = layers[2]
     first, second = task.problem.conv.windows

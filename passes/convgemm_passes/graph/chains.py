@@ -42,6 +42,7 @@ class Chains:
         conv, block = problem.conv, start.owner.operation.block
         layouts = {start: tuple(conv.letters((x,), "result") for x in problem.result.layout)}
         best, tensors, reduces = dict(layouts), len(problem.extras), False
+        varying = {start}  # along a row
         waiting = [(order[user], user) for user in _readers(start, order)]
         heapq.heapify(waiting)
         while waiting and len(layouts) < MOST_OPERATIONS:
@@ -73,6 +74,8 @@ class Chains:
             if layout is None:
                 continue
             layouts[user.result] = layout
+            if not Reduction.of(user) and varying & set(user.operands):
+                varying.add(user.result)
             for reader in _readers(user.result, order):
                 if (order[reader], reader) not in waiting:
                     heapq.heappush(waiting, (order[reader], reader))
@@ -85,7 +88,7 @@ class Chains:
             worthwhile = elementwise or conv.separates(layout, "result")
             if elementwise and elementwise.widens:  # A reduction can widen what it reads.
                 worthwhile = not any(map(Reduction.of, edit.users(user.result)))
-            complete = not rows or (reduces and "g" in "".join(layout))
+            complete = not rows or (reduces and user.result in varying)
             storable = is_storable(user.result, self._target)
             if escaping == [user.result] and worthwhile and complete and storable:
                 best = dict(layouts)
