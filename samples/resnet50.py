@@ -7,25 +7,21 @@ import tempfile
 import time
 from pathlib import Path
 
-import iree.compiler
 import torch
 from iree.turbine import aot
 from matplotlib.cbook import get_sample_data
 
-import resnet50_device
+import convgemm
 import resnet50_model
-from convgemm import runtime
 
-PLUGIN = ("--iree-plugin=convgemm", "--convgemm-strict")
 TOLERANCE = 1e-3  # On a logit.
 
 
-def count_kernels(source: Path, flags: list[str]) -> int:
+def count_kernels(source: Path) -> int:
     """How many convolutions convgemm turns into dispatches of its own kernels."""
-    text = iree.compiler.compile_file(
-        str(source),
-        extra_args=[
-            *flags,
+    text = convgemm.compile(
+        source,
+        flags=[
             "--compile-to=preprocessing",
             "--mlir-elide-elementsattrs-if-larger=16",
             "--mlir-elide-resource-strings-if-larger=16",
@@ -41,25 +37,23 @@ def top_five(logits: torch.Tensor, names: list[str]) -> list[str]:
 
 def classify(path: Path) -> list[str]:
     """Prints the result, and returns what is wrong with it."""
-    device = resnet50_device.choose()
-    print(f"Running on {device.description}")
     image = resnet50_model.read_image(path)
     model = resnet50_model.pretrained()
 
     print(f"Exporting and compiling {resnet50_model.REPOSITORY}")
-    flags = [*PLUGIN, *device.flags]
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "resnet50.mlirbc")
         aot.export(model, image).save_mlir(source)
         start = time.perf_counter()
-        vmfb = iree.compiler.compile_file(str(source), extra_args=flags)
-        print(f"Compiled in {time.perf_counter() - start:.1f} s with {' '.join(flags)}")
-        kernels = count_kernels(source, flags)
+        vmfb = convgemm.compile(source, flags=["--convgemm-strict"])
+        print(f"Compiled in {time.perf_counter() - start:.1f} s")
+        kernels = count_kernels(source)
     convolutions = sum(isinstance(layer, torch.nn.Conv2d) for layer in model.modules())
     print(f"{kernels} of {convolutions} convolutions run in convgemm's kernels")
 
-    result = runtime.load(vmfb, device.driver).main(runtime.to_device(image, device.driver))
-    ours, theirs = torch.from_numpy(runtime.to_host(result))[0], model(image)[0]
+    module = convgemm.load(vmfb)
+    print(f"Running on {module.device.name}, as {module.device.target}")
+    ours, theirs = torch.from_numpy(module(image.numpy()))[0], model(image)[0]
     names = resnet50_model.class_names()
     print(f"\n{path.name}\n{'IREE with convgemm':40}PyTorch")
     for left, right in zip(top_five(ours, names), top_five(theirs, names), strict=True):
@@ -87,7 +81,11 @@ def main() -> None:
     path = parser.parse_args().image
     if not path.is_file():
         parser.error(f"{path} is not a file")
-    if problems := classify(path):
+    try:
+        problems = classify(path)
+    except convgemm.Error as error:
+        sys.exit(str(error))
+    if problems:
         sys.exit(f"FAILED: {'; '.join(problems)}")
 
 

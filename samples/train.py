@@ -13,15 +13,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from iree.compiler import compile_str
 
-from convgemm import runtime
+import convgemm
 
-# Target: (driver, compiler flags).
-TARGETS = {
-    "llvmpipe": ("vulkan", ["--iree-hal-target-device=vulkan", "--iree-vulkan-target=llvmpipe"]),
-    "sm_90": ("cuda", ["--iree-hal-target-device=cuda", "--iree-cuda-target=sm_90"]),
-}
 LAYERS = ((3, 8, 1), (8, 16, 2), (16, 16, 1))  # Input channels, output channels, stride.
 BATCH, SIZE, CLASSES = 16, 12, 4
 LEARNING_RATE = 0.2
@@ -83,7 +77,7 @@ def train(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", choices=TARGETS, default="llvmpipe")
+    parser.add_argument("--target", help="such as sm_90 (default: this machine's GPU)")
     parser.add_argument("--steps", type=int, default=30)
     arguments = parser.parse_args()
     if arguments.steps < 1:
@@ -93,13 +87,15 @@ def main() -> None:
     parameters = initial_parameters(random)
     batches = [stripes(random) for _ in range(arguments.steps)]
 
-    driver, flags = TARGETS[arguments.target]
     source = jax.export.export(step, platforms=["cpu"])(*batches[0], *parameters).mlir_module()
-    vmfb = compile_str(source, extra_args=["--iree-plugin=convgemm", "--convgemm-strict", *flags])
-    module = runtime.load(vmfb, driver)
+    try:
+        vmfb = convgemm.compile(source, target=arguments.target, flags=["--convgemm-strict"])
+        module = convgemm.load(vmfb)
+    except convgemm.Error as error:
+        sys.exit(str(error))
 
-    losses = train(module.main, parameters, batches, lambda x: runtime.to_device(x, driver))
-    ours = [float(runtime.to_host(value)) for value in losses]
+    losses = train(module, parameters, batches, module.to_device)
+    ours = [float(module.to_host(value)) for value in losses]
     theirs = [float(value) for value in train(step, parameters, batches, jnp.asarray)]
     print(f"{'step':>4} {'convgemm':>10} {'JAX':>10}")
     for number, (our, their) in enumerate(zip(ours, theirs, strict=True)):

@@ -47,8 +47,13 @@ def to_host(array: rt.DeviceArray) -> npt.NDArray[Any]:
         allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
         allocation_size=source.byte_length(),
     )
-    copied = device.create_semaphore(0)
-    device.queue_copy(source, staging, [(copied, 0)], [(copied, 1)])
-    rt.HalFence.create_at(copied, 1).wait()
+    copy(device, source, staging)
     contents = staging.map().asarray([view.byte_length], np.dtype(np.uint8))
     return np.array(contents.view(array.dtype).reshape(view.shape))
+
+
+def copy(device: rt.HalDevice, source: rt.HalBuffer, target: rt.HalBuffer) -> None:
+    """Returns when the copy is complete."""
+    copied = device.create_semaphore(0)
+    device.queue_copy(source, target, [(copied, 0)], [(copied, 1)])
+    rt.HalFence.create_at(copied, 1).wait()

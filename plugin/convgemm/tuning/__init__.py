@@ -1,5 +1,7 @@
 """`convgemm tune`: measures schedules, and records the fastest. See docs/tuning.md."""
 
+from ..errors import Error
 
-class TuningError(Exception):
+
+class TuningError(Error):
     """Ends the command with a message."""

@@ -1,12 +1,13 @@
 """Runs IREE's compiler in this process."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
 from iree.compiler.api import Output, Session, Source
+
+from ..compiling import first_error as first_error
 
 
 def open_session(flags: Sequence[str]) -> tuple[Session, tuple[str, ...]]:
@@ -46,8 +47,3 @@ def compile_text(session: Session, text: str) -> bytes:
             raise RuntimeError(first_error(log.read().decode(errors="replace")))
         invocation.output_vm_bytecode(output)
         return bytes(output.map_memory())
-
-
-def first_error(log: str) -> str:
-    found = re.search(r".*\berror\b.*", log) or re.search(r"\S.*", log)
-    return found[0] if found else "the compiler gave no reason"
