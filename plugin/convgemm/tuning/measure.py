@@ -21,25 +21,32 @@ def prepare(task: Task) -> None:
     _arguments(task)
 
 
-def measure(task: Task, vmfb: bytes, repeats: int, check: bool) -> float:
+def measure(task: Task, vmfb: bytes, repeats: int, check: bool, span: float = _SECONDS) -> float:
     """Microseconds: what a call gains from one more run of the candidate's dispatches."""
     module, arguments = _load(vmfb, task.driver), _arguments(task)
-    if check and (
-        mistake := _reference(task).mistake(runtime.to_host(module.poisoned(*arguments)))
-    ):
+    if check:
+        verify(task, module.poisoned(*arguments))
+    return gain(module.once, module.repeated, arguments, repeats, span)
+
+
+def verify(task: Task, result: Any) -> None:
+    if mistake := reference(task).mistake(runtime.to_host(result)):
         _arguments.cache_clear()  # It may have written over them.
         raise Failure(WRONG, mistake)
-    once, repeated = module.once, module.repeated
+
+
+def gain(once: Any, repeated: Any, arguments: list[Any], repeats: int, span: float) -> float:
+    """`span` is the seconds for which `repeated` is called."""
     short: list[float] = []
     long: list[float] = []
-    while len(long) < 2 or sum(long) < _SECONDS:
-        long.append(_seconds(repeated, arguments))
-        short.append(_seconds(once, arguments))
-    gain = min(long) - min(short)
-    return 1e6 * (gain / (repeats - 1) if gain > 0 else min(long) / repeats)
+    while len(long) < 2 or sum(long) < span:
+        long.append(seconds(repeated, arguments))
+        short.append(seconds(once, arguments))
+    more = min(long) - min(short)
+    return 1e6 * (more / (repeats - 1) if more > 0 else min(long) / repeats)
 
 
-def _seconds(function: Any, arguments: list[Any]) -> float:
+def seconds(function: Any, arguments: list[Any]) -> float:
     start = time.perf_counter()
     result = function(*arguments)
     seconds = time.perf_counter() - start
@@ -48,9 +55,9 @@ def _seconds(function: Any, arguments: list[Any]) -> float:
 
 
 _load = lru_cache(maxsize=8)(runtime.load)
-_reference = lru_cache(maxsize=1)(Reference)
+reference = lru_cache(maxsize=1)(Reference)
 
 
 @lru_cache(maxsize=1)
 def _arguments(task: Task) -> list[Any]:
-    return [runtime.to_device(x, task.driver) for x in _reference(task).inputs]
+    return [runtime.to_device(x, task.driver) for x in reference(task).inputs]

@@ -1,0 +1,1 @@
+"""`convgemm bench`: a model with and without the plugin. See docs/commands.md."""

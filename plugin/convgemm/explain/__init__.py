@@ -1,0 +1,1 @@
+"""`convgemm explain`: what becomes of each convolution. See docs/commands.md."""
