@@ -111,7 +111,12 @@ class Module:
                 stay = True
             elif _is_tensor(x) and self._shares_memory(x):
                 borrowed.append(sharing.dense(x))
-                x = sharing.borrow(borrowed[-1], self._config.device)
+                # An empty tensor has no memory to lend.
+                x = (
+                    sharing.borrow(borrowed[-1], self._config.device)
+                    if x.numel()
+                    else self.to_device(x)
+                )
             elif type(x) not in (int, float, bool):
                 x = self.to_device(x)
             inputs.append(x)
@@ -129,7 +134,7 @@ class Module:
     def _shares_memory(self, tensor: Any) -> bool:
         if tensor.is_cuda and self.device.driver == "cuda" and tensor.device.index:
             raise Error(f"an argument is on {tensor.device}, but the module is on cuda:0")
-        return (tensor.device.type, self.device.driver) in sharing.SAME_MEMORY
+        return (tensor.device.type, self.device.driver) == sharing.SAME_MEMORY
 
 
 def _is_tensor(x: object) -> bool:

@@ -1,4 +1,4 @@
-"""Lends PyTorch's tensors to IREE through DLPack, and gives it results back."""
+"""Lends PyTorch's CUDA tensors to IREE through DLPack, and gives it results back."""
 
 import ctypes
 import sys
@@ -12,7 +12,7 @@ import numpy.typing as npt
 from . import runtime
 
 # PyTorch's kind of device, and IREE's driver.
-SAME_MEMORY = (("cuda", "cuda"), ("cpu", "local-task"))
+SAME_MEMORY = ("cuda", "cuda")
 
 _ALIGNMENT = 64  # IREE compiles for it. convgemm's own kernels need 16.
 _TENSOR_BYTES, _MANAGED_BYTES = 48, 64  # DLTensor, and with a context and a deleter after it.

@@ -1,6 +1,7 @@
 """Turns whatever a user has into a file that the compiler reads."""
 
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -80,17 +81,23 @@ def _export_torch(source: Any, example_inputs: Sequence[Any] | None, result: Pat
     torch, name = sys.modules.get("torch"), type(source).__name__
     if not torch or not isinstance(source, torch.nn.Module | torch.export.ExportedProgram):
         raise Error(f"compile takes a path, MLIR text or a torch.nn.Module, not {name}")
-    if isinstance(source, torch.nn.Module) and not isinstance(example_inputs, tuple | list):
+    if isinstance(source, torch.nn.Module) and not (
+        isinstance(example_inputs, tuple | list) and example_inputs
+    ):
         raise Error(f"{name} needs example_inputs: a tuple with a tensor for each argument")
     require_extra("torch", "iree.turbine", "a PyTorch model")
     from iree.turbine import aot
 
     try:
         with _exporting:
-            aot.export(source, *(example_inputs or ())).save_mlir(result)
+            aot.export(source, args=tuple(example_inputs) if example_inputs else None).save_mlir(
+                result
+            )
     except Exception as error:  # The model's own code may raise anything.
         raise Error(f"cannot export {name}: {_summary(error)}") from error
 
 
 def _summary(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    """Its first line. PyTorch puts what the model's own code raised further down."""
+    found = re.search(r"got \w+\(['\"](.*)['\"]\)", str(error))
+    return (found[1] if found else str(error).strip().partition("\n")[0]) or type(error).__name__

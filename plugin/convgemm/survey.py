@@ -48,13 +48,16 @@ def survey(model: Model, flags: Sequence[str]) -> Survey:
     convolutions: list[Convolution] = []
 
     def add(op: ir.Operation, target: Target) -> None:
+        plan = read_plan(op, target, "padding")
+        if plan.problem.b is None:  # It multiplies nothing.
+            return
         convolutions.append(
             Convolution(
                 _function_of(op),
                 _place(op.location).replace(compiling.INPUT, model.name),
                 ConvOp.read(op).problem,
                 attribute(op, "gemm", Gemm),
-                read_plan(op, target, "padding"),
+                plan,
                 "tuned" in op.attributes,
             )
         )

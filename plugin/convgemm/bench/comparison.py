@@ -19,7 +19,7 @@ from . import runs, stock
 
 Outcome: TypeAlias = float | Failure  # Microseconds, if it is right.
 
-_CPU = (
+CPU = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
@@ -72,7 +72,7 @@ class Comparison:
     ) -> tuple[Outcome, Outcome]:
         """The CPU's module has the plugin's repairs of the front ends, but none of its kernels."""
         ours = [compiling.PLUGIN, *devices.target_flags(self.target), *self.flags]
-        on_cpu = [compiling.PLUGIN, *_CPU, *self._plain_flags]
+        on_cpu = [compiling.PLUGIN, *CPU, *self._plain_flags]
         with ThreadPoolExecutor() as pool:
             reference, *both = (
                 pool.submit(compiling.to_bytes, model, x) for x in (on_cpu, ours, self._stock_flags)

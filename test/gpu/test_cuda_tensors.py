@@ -1,0 +1,71 @@
+"""convgemm.load with PyTorch's CUDA tensors. Set CONVGEMM_TEST_TARGET=sm_90 or sm_80."""
+
+import resource
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+import convgemm
+import support
+
+pytestmark = pytest.mark.skipif(support.DRIVER != "cuda", reason="needs a CUDA GPU")
+
+
+@pytest.fixture(scope="module")
+def module():
+    return convgemm.load(convgemm.compile(Path(__file__).parents[2] / "samples/convolution.mlir"))
+
+
+def random_inputs():
+    return torch.randn(2, 18, 18, 16, device="cuda"), torch.randn(3, 3, 16, 32, device="cuda")
+
+
+def check(result, x, w):
+    assert result.is_cuda
+    image, filter_ = x.permute(0, 3, 1, 2).cpu().double(), w.permute(3, 2, 0, 1).cpu().double()
+    expected = torch.conv2d(image, filter_).relu().permute(0, 2, 3, 1)
+    support.assert_close(result.cpu().numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("on_default_stream", [True, False])
+def test_a_call_follows_the_work_in_the_current_stream(module, on_default_stream):
+    (x, w), late = random_inputs(), torch.zeros(2, 18, 18, 16, device="cuda")
+    module(late, w)
+    with torch.cuda.stream(None if on_default_stream else torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        late.copy_(x)
+        check(module(late, w), x, w)
+
+
+def test_strided_and_misaligned_tensors(module):
+    x, w = random_inputs()
+    strided = x.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
+    misaligned = torch.cat([w.new_zeros(1), w.flatten()])[1:].view(w.shape)
+    check(module(strided, misaligned), x, w)
+
+
+def test_threads_call_one_module(module):
+    cases = [random_inputs() for _ in range(32)]
+    with ThreadPoolExecutor(4) as pool:
+        on_gpu = list(pool.map(lambda each: module(*each), cases))
+        on_host = list(pool.map(lambda each: module(*(x.cpu().numpy() for x in each)), cases))
+    for tensor, array, inputs in zip(on_gpu, on_host, cases, strict=True):
+        check(tensor, *inputs)
+        assert torch.equal(tensor.cpu(), torch.from_numpy(array))
+
+
+def test_many_calls_leak_nothing_and_give_the_same_bits(module):
+    inputs = random_inputs()
+    first = module(*inputs)
+    check(first, *inputs)
+
+    def bytes_after(calls):
+        for _ in range(calls):
+            assert torch.equal(module(*inputs).view(torch.int32), first.view(torch.int32))
+        host = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+        return host, -torch.cuda.mem_get_info()[0]
+
+    for before, after in zip(bytes_after(2000), bytes_after(100_000), strict=True):
+        assert after - before < 4e6  # 40 bytes a call
