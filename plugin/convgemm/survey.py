@@ -49,7 +49,7 @@ def survey(model: Model, flags: Sequence[str]) -> Survey:
 
     def add(op: ir.Operation, target: Target) -> None:
         plan = read_plan(op, target, "padding")
-        if plan.problem.b is None:  # It multiplies nothing.
+        if plan.problem.b is None:  # A pooling or a normalisation.
             return
         convolutions.append(
             Convolution(

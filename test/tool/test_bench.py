@@ -1,5 +1,7 @@
 """The parts of convgemm bench. test_manual.py runs the command."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from convgemm.bench.inputs import inputs
 from convgemm.tuning import compiler, measure
 from convgemm.tuning.tasks import find_tasks
 from convgemm.tuning.workers import ERROR, WRONG, Failure
+from convgemm_passes.model.conv import Part
 from layer import Layer
 from linalg_module import linalg_module
 
@@ -30,7 +33,9 @@ def test_stock_irees_form_of_a_layer_is_right_on_the_cpu(tmp_path):
     )
     tasks = find_tasks(model, support.target_flags())
     assert len(tasks) == len(LAYERS)
-    for task in tasks:
+    in_part = replace(tasks[2].problem.result, part=Part(16, 2, 32))
+    tasks[2] = replace(tasks[2], problem=replace(tasks[2].problem, result=in_part))
+    for task in map(stock.alone, tasks):
         session, _ = compiler.open_session(CPU)
         module = convgemm.load(compiler.compile_text(session, stock.module_text(task)))
         reference = measure.reference(task)

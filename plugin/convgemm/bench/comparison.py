@@ -58,12 +58,12 @@ class Comparison:
             return call(runs.our_layer, task, vmfb, repeats, seconds=self.timeout)
 
         def theirs() -> float:
-            flags = [*self._stock_flags, "--iree-input-type=none"]
+            alone, flags = stock.alone(task), [*self._stock_flags, "--iree-input-type=none"]
             repeating = [*flags, f"--iree-hal-benchmark-dispatch-repeat-count={repeats}"]
-            with sources.opened(stock.module_text(task)) as model, ThreadPoolExecutor() as pool:
+            with sources.opened(stock.module_text(alone)) as model, ThreadPoolExecutor() as pool:
                 both = [x for x, _ in pool.map(compiling.to_bytes, [model] * 2, (flags, repeating))]
-            call(measure.prepare, task)
-            return call(runs.stock_layer, task, *both, repeats, seconds=self.timeout)
+            call(measure.prepare, alone)
+            return call(runs.stock_layer, alone, *both, repeats, seconds=self.timeout)
 
         return _outcome(ours), _outcome(theirs)
 

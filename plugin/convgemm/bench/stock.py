@@ -1,5 +1,7 @@
 """One convolution as plain linalg, for stock IREE: the same tensors, layouts and epilogue."""
 
+from dataclasses import replace
+
 from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.graph.edit import tensor_type
 from convgemm_passes.kernels.builder import join
@@ -8,6 +10,12 @@ from convgemm_passes.model.types import accumulator, is_float, stored
 
 from ..tuning.build import operands
 from ..tuning.tasks import Task
+
+
+def alone(task: Task) -> Task:
+    """With a result of its own, where convgemm writes into a concatenation."""
+    result = replace(task.problem.result, part=None)
+    return replace(task, problem=replace(task.problem, result=result))
 
 
 def shapes(task: Task) -> list[list[int]]:

@@ -56,7 +56,7 @@ def _layer(uses: Sequence[Convolution]) -> Layer:
     return Layer(
         first.name,
         [Use(x.function, x.location) for x in uses],
-        {"image": problem.image, "filter": problem.filter, "result": problem.result},
+        {"image": problem.image, "filter": problem.factors[1], "result": problem.result},
         {name: volume(getattr(view, name)) for name in ("batch", "m", "n", "k")},
         first.plan.schedule,
         first.tuned,
