@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import _elf
@@ -125,6 +126,15 @@ def redirect_compile_functions(rewrite: Callable[[list[str]], list[str]]) -> Non
     core: Any = importlib.import_module("iree.compiler.tools.core")
     build = core.build_compile_command_line
     core.build_compile_command_line = lambda *args, **kwargs: rewrite(build(*args, **kwargs))
+
+
+def declare_dialect() -> None:
+    """The bindings try to import a dialect's module whenever they wrap one of its operations.
+
+    They remember only a success, and the failures would take a third of the passes' time.
+    """
+    name = "iree.compiler.dialects.convgemm"
+    sys.modules[name] = ModuleType(name)
 
 
 def borrow_operation(pointer: int) -> "ir.Operation":

@@ -21,6 +21,7 @@ def plugin_attached() -> Iterator[None]:
     else:
         with _host.loading_plugin(_bridge.connect(host)):
             yield
+        _host.declare_dialect()
         _host.redirect_compile_functions(_tools.through_python)
         if script:
             _host.replace_script_main(script, lambda: _tools.run(script, sys.argv[1:]))

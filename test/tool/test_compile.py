@@ -3,9 +3,11 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
+from iree.compiler import ir
 
 import convgemm
 import support
@@ -71,3 +73,13 @@ def test_the_api_costs_nothing_until_it_is_used():
     code = "import sys, convgemm; print(*(x for x in sys.modules if x.startswith('convgemm')))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert sorted(loaded) == ["convgemm", "convgemm._import_hook"]
+
+
+def test_wrapping_our_operations_searches_for_no_module(monkeypatch):
+    finder = mock.Mock(**{"find_spec.return_value": None})
+    with ir.Context() as context:
+        context.allow_unregistered_dialects = True
+        module = ir.Module.parse('"convgemm.conv"() : () -> ()')
+        monkeypatch.setattr(sys, "meta_path", [finder, *sys.meta_path])
+        assert [op.operation.name for op in module.body] == ["convgemm.conv"]
+    finder.find_spec.assert_not_called()
