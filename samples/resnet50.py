@@ -1,7 +1,8 @@
 """Classifies an image with ResNet-50 compiled by IREE with convgemm, beside PyTorch."""
 
 import argparse
-import re
+import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,16 +19,10 @@ TOLERANCE = 1e-3  # On a logit.
 
 
 def count_kernels(source: Path) -> int:
-    """How many convolutions convgemm turns into dispatches of its own kernels."""
-    text = convgemm.compile(
-        source,
-        flags=[
-            "--compile-to=preprocessing",
-            "--mlir-elide-elementsattrs-if-larger=16",
-            "--mlir-elide-resource-strings-if-larger=16",
-        ],
-    )
-    return len(re.findall(rb"flow\.dispatch @convgemm_conv_\d+::", text))
+    """How many convolutions convgemm takes. The linear layer's image has no spatial axis 0."""
+    explain = [sys.executable, "-m", "convgemm", "explain", source, "--json"]
+    layers = json.loads(subprocess.check_output(explain))["layers"]
+    return sum(len(x["uses"]) for x in layers if "0" in x["tensors"]["image"]["layout"])
 
 
 def top_five(logits: torch.Tensor, names: list[str]) -> list[str]:
