@@ -6,7 +6,7 @@ from .graph.emission import emit_kernels
 from .graph.fusion import fuse
 from .graph.layouts import assign_layouts
 from .graph.normalisation import raise_normalisation
-from .graph.pooling import raise_pooling
+from .graph.pooling import raise_pooling, raise_reductions
 from .graph.raising import raise_convolutions
 from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
 from .graph.targets import describe_targets
@@ -19,6 +19,7 @@ PASSES = (
     Pass("convgemm-fuse", fuse, "Moves elementwise operations into epilogues"),
     Pass("convgemm-raise-pooling", raise_pooling, "Finds poolings, and fuses what follows them"),
     Pass("convgemm-raise-normalisation", raise_normalisation, "Finds normalisations of channels"),
+    Pass("convgemm-raise-reductions", raise_reductions, "Takes the other reductions, for SPIR-V"),
     Pass("convgemm-assign-layouts", assign_layouts, "Keeps tensors channels-last between kernels"),
     Pass("convgemm-join-results", join_results, "Writes results into their concatenations"),
     Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),

@@ -18,7 +18,7 @@ from convgemm_passes.runner import Pass
 from frontends.cases import arrays, bf16, f16, f32
 from frontends.from_torch import export
 
-FUSING = ("fuse", "raise-pooling", "raise-normalisation", "join-results")
+FUSING = ("fuse", "raise-pooling", "raise-normalisation", "raise-reductions", "join-results")
 
 
 def conv(x, w, **arguments):
@@ -103,9 +103,9 @@ def unfused():
 
 
 def kernels_and_others(source):
-    """Counts our kernels, and IREE's dispatches and copies that read their results."""
+    """Counts our kernels, and IREE's dispatches and copies that read their results, on Hopper."""
     ours, others, tainted = Counter(), 0, set()
-    text = support.compile_to("flow", source).split("util.func public")[1]
+    text = support.compile_to("flow", source, "sm_90").split("util.func public")[1]
     for name, rest in re.findall(r"^ *(%\w+)(?::\d+)? = (.*)", text, re.M):
         kind = re.match(r"flow\.dispatch @convgemm_([a-z]+)", rest)
         if kind or tainted & set(re.findall(r"%\w+", rest)):

@@ -1,4 +1,5 @@
 // RUN: iree-opt --convgemm-raise-pooling %s | FileCheck %s
+// RUN: iree-opt --convgemm-raise-reductions %s | FileCheck %s --check-prefix=SPIRV
 
 !x = tensor<2x8x4xf16>
 !y = tensor<2x4x4xf16>
@@ -41,6 +42,8 @@ func.func @mean_square(%x: tensor<2x4x300x300xf16>) -> tensor<2x4xf16> {
 
 // CHECK-LABEL: @not_a_pooling
 // CHECK: linalg.reduce
+// SPIRV-LABEL: @not_a_pooling
+// SPIRV: "convgemm.conv"(%arg0, %arg1)
 func.func @not_a_pooling(%x: !x, %start: tensor<2x8xf16>) -> tensor<2x8xf16> {
   %sums = linalg.reduce { arith.addf } ins(%x : !x) outs(%start : tensor<2x8xf16>) dimensions = [2]
   return %sums : tensor<2x8xf16>

@@ -23,6 +23,7 @@ _MOST_TENSORS = 12
 class Chain:
     """A kernel and the operations that join it. Of their results, only the last is used outside."""
 
+    op: ir.Operation  # which it grew from
     kernel: ConvOp
     start: ir.Value  # what the kernel gives without them
     layouts: dict[ir.Value, Layout]  # of `start` and of their results, in order
@@ -36,10 +37,10 @@ class Chains:
         self._order = {op: i for i, op in enumerate(edit.operations(module, ""))}
         self.taken: set[ir.Value] = set()
 
-    def grow(self, kernel: ConvOp, start: ir.Value, rows: bool = False) -> Chain:
+    def grow(self, op: ir.Operation, kernel: ConvOp, start: ir.Value, rows: bool = False) -> Chain:
         """With `rows`, reductions over the groups join too, and `start` stays for other users."""
         problem, order = kernel.problem, self._order
-        conv, block = problem.conv, start.owner.operation.block
+        conv, block = problem.conv, op.block
         layouts = {start: tuple(conv.letters((x,), "result") for x in problem.result.layout)}
         best, tensors, reduces = dict(layouts), len(problem.extras), False
         varying = {start}  # along a row
@@ -93,7 +94,7 @@ class Chains:
             if escaping == [user.result] and worthwhile and complete and storable:
                 best = dict(layouts)
         self.taken |= set(list(best)[rows:])
-        return Chain(kernel, start, best)
+        return Chain(op, kernel, start, best)
 
 
 def _result_layout(

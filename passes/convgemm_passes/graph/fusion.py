@@ -28,7 +28,7 @@ def fuse_into(module: ir.Operation, kernels: Sequence[ir.Operation]) -> None:
     if kernels:
         chains = Chains(module, read_target(module))
         # From last to first: an operation that joins two convolutions must run in the later one.
-        grown = [chains.grow(ConvOp.read(op), op.result) for op in reversed(kernels)]
+        grown = [chains.grow(op, ConvOp.read(op), op.result) for op in reversed(kernels)]
         rewrite(module, grown, chains.taken)
 
 
@@ -36,13 +36,13 @@ def rewrite(module: ir.Operation, chains: Sequence[Chain], taken: set[ir.Value])
     """Replaces each chain, from the last to the first, by one `convgemm.conv`."""
     target, constants = read_target(module), Constants(module)
     for chain in chains:
-        with located(chain.start.owner.operation):
+        with located(chain.op):
             _rewrite(chain, taken, constants, target)
     edit.erase_unused([value for chain in chains for value in chain.layouts])
 
 
 def _rewrite(chain: Chain, taken: set[ir.Value], constants: Constants, target: Target) -> None:
-    conv, location = chain.kernel, chain.start.owner.location
+    conv = chain.kernel
     problem, (last, result_layout) = conv.problem, list(chain.layouts.items())[-1]
     anchor = edit.producer(last)
     assert anchor
@@ -97,7 +97,7 @@ def _rewrite(chain: Chain, taken: set[ir.Value], constants: Constants, target: T
     epilogue = folding.rounded_once(read(last, result_layout))
     epilogue = folding.fold_affine(folding.exact_means(epilogue, problem))
     fused = scalars.with_epilogue(conv, epilogue, result_layout, anchor)
-    result = fused.create(anchor, location)
+    result = fused.create(anchor, chain.op.location)
     for value, layout in chain.layouts.items():
         if value in conv.tensors:
             continue

@@ -1,6 +1,7 @@
 """`convgemm-raise-pooling`: makes a `convgemm.conv` with no filter of each pooling.
 
 IREE's own pooling is slow, copies its input to pad it, and sums 16-bit floats in 16 bits.
+`convgemm-raise-reductions` does the same with other reductions, where IREE may get them wrong.
 """
 
 from collections.abc import Sequence
@@ -35,17 +36,25 @@ _DEEPEST_PROLOGUE, _MOST_READS = 5, 4
 
 
 def raise_pooling(module: ir.Operation, options: Options) -> None:
-    try:
-        target = read_target(module)
-    except NoTarget:
-        return
+    with suppress(NoTarget):
+        _raise_all(module, read_target(module), only_pooling=True)
+
+
+def raise_reductions(module: ir.Operation, options: Options) -> None:
+    """For SPIR-V, IREE omits a barrier between a reduction and what it has fused with it."""
+    with suppress(NoTarget):
+        if (target := read_target(module)).is_spirv:
+            _raise_all(module, target, only_pooling=False)
+
+
+def _raise_all(module: ir.Operation, target: Target, only_pooling: bool) -> None:
     _drop_unused_results(module)
     reductions = [x for x in map(Reduction.of, edit.operations(module, "linalg.")) if x]
     constants, raised = Constants(module), []
     for reduction in reversed(reductions):
         if reduction.source not in constants:
             with located(reduction.view.op), suppress(Unsupported, CompileError):
-                raised.append(_raise(reduction, target))
+                raised.append(_raise(reduction, target, only_pooling))
     edit.erase_unused([x.view.op.result for x in reductions])
     used = set(edit.operations(module, conv_op.NAME))
     fuse_into(module, [op for op in reversed(raised) if op in used])
@@ -59,7 +68,7 @@ def _drop_unused_results(module: ir.Operation) -> None:
         passmanager.PassManager.parse(pipeline).run(module)
 
 
-def _raise(reduction: Reduction, target: Target) -> ir.Operation:
+def _raise(reduction: Reduction, target: Target, only_pooling: bool) -> ir.Operation:
     op, found = reduction.view.op, _match(reduction)
     plain = found.conv
     absorb_image(found)
@@ -69,7 +78,7 @@ def _raise(reduction: Reduction, target: Target) -> ir.Operation:
         absorb_image(found)
     is_plain = found.conv == plain and reduction.view.plain_loops(reduction.operand) is not None
     term = _absorb_prologue(found, target) if is_plain and is_float(found.image.dtype) else None
-    if not _is_pooling(reduction, found):
+    if only_pooling and not _is_pooling(reduction, found):
         raise Unsupported("IREE can fuse it with what comes before")
     conv, image = found.parameters.settle(found.conv), found.image
     check_limits(op, conv, [image.dtype], target)

@@ -54,6 +54,15 @@ class Parameters:
         return conv
 
 
+def numbered(tensor: ir.Value) -> list[Size]:
+    """Its shape, with a parameter for each dynamic axis in turn."""
+    shape = edit.shape(tensor)
+    return [
+        Parameter(shape[:i].count(None), _TYPICAL_SIDE if i else _TYPICAL_BATCH) if n is None else n
+        for i, n in enumerate(shape)
+    ]
+
+
 def compute(before: ir.Operation, size: Size, parameters: Sequence[ir.Value]) -> Extent:
     if isinstance(size, int | Parameter):
         return size if isinstance(size, int) else parameters[size.index]
