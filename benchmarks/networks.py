@@ -24,7 +24,7 @@ import torch._inductor.config
 from torch import nn
 
 from convgemm import runtime
-from convgemm.tuning.command import target_flags
+from convgemm.devices import driver_of, target_flags
 from network_models import export, seeded_images, seeded_model
 
 NETWORKS = (
@@ -126,7 +126,7 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     print(f"{network.name}, f16, batch {network.batch}, {network.side}x{network.side}", flush=True)
     model, images = network.build()
     expected, right = reference(model, images), True
-    driver = "cuda" if arguments.target.startswith("sm_") else "vulkan"
+    driver = driver_of(arguments.target)
     on_device = runtime.to_device(images, driver)
     for exporter, module in modules.items():
         call = partial(runtime.load(module.vmfb, driver).main, on_device)

@@ -15,12 +15,11 @@ import ml_dtypes
 import numpy as np
 from iree.compiler.api import Output, Session, Source
 
-from convgemm import runtime
-from convgemm.tuning import command
+from convgemm import devices, runtime
 from linalg_module import linalg_module
 
 TARGET = os.environ.get("CONVGEMM_TEST_TARGET", "llvmpipe")
-DRIVER = {"sm_": "cuda", "gfx": "hip"}.get(TARGET[:3], "vulkan")
+DRIVER = devices.driver_of(TARGET)
 ON_GPU = not TARGET.startswith("llvmpipe")
 _USUAL_DRAWS = 64
 DRAWS = int(os.environ.get("CONVGEMM_TEST_DRAWS", _USUAL_DRAWS))
@@ -35,7 +34,7 @@ def seeds(usual):
 def target_flags(target=TARGET):
     if (written_out := Path(__file__).parent / "targets" / f"{target}.txt").exists():
         return [f"--iree-hal-target-device={' '.join(written_out.read_text().split())}"]
-    return command.target_flags(target)
+    return devices.target_flags(target)
 
 
 def compile_to(phase, source, target=TARGET):

@@ -46,7 +46,7 @@ def _bench(arguments: argparse.Namespace, model: Model, flags: list[str]) -> Non
     if function not in names:
         raise Error(f"{model.name} has no function {function!r}: give --function one of {names}")
     data = inputs(function, found.arguments[function], arguments.input)
-    tasks = find_tasks(model.path, compiler_flags)
+    tasks = find_tasks(model.path, compiler_flags, model.name)
     schedules = {(x.problem, x.gemm): x.plan.schedule for x in found.convolutions}
 
     print(f"{model.name} on {device.name}")

@@ -35,7 +35,7 @@ def _tune(arguments: argparse.Namespace, model: Model, flags: list[str]) -> None
         require_extra("ray", "ray", "--ray")
     with database.updating(arguments.db):
         pass  # A database that cannot be used is refused before any work.
-    tasks = find_tasks(model.path, [*target_flags(arguments.target), *flags])
+    tasks = find_tasks(model.path, [*target_flags(arguments.target), *flags], model.name)
     driver = tasks[0].driver
     # Only CUDA's driver gains by it. An open device of software Vulkan even keeps a core busy.
     preload = driver == "cuda" and not arguments.ray

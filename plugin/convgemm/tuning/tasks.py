@@ -1,7 +1,5 @@
 """Finds a model's distinct convolutions, and the schedules to try for each."""
 
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +18,8 @@ from convgemm_passes.model.size import Parameter, Size, evaluate
 from convgemm_passes.model.target import Target
 from convgemm_passes.options import Options
 
-from .. import _tools
+from .. import compiling
+from ..sources import Model
 from . import TuningError, compiler
 
 _DRIVERS = {"cuda": "cuda", "rocm": "hip", "vulkan-spirv": "vulkan"}
@@ -61,10 +60,10 @@ class Task:
             return "x".join(str(x) if isinstance(x, int) else "?" for x in sizes)
 
         sides, taps = [x.size for x in conv.windows], [x.taps for x in conv.windows]
-        stride = max((x.stride for x in conv.windows), default=1)
+        stride = max((max(x.stride, x.spacing) for x in conv.windows), default=1)
         return (
             f"{conv.direction} {self.problem.image.dtype} {by(conv.batch, *sides)} "
-            f"{by(conv.channels)}->{by(conv.filters)} {by(*taps)}"
+            f"{by(conv.channels)}->{by(conv.filters)} {by(*taps) or 1}"
             + f"/{stride}" * (stride > 1)
             + f" g{by(conv.groups)}" * (conv.groups != 1)
             + f" +{len(self.problem.extras)}" * bool(self.problem.extras)
@@ -74,13 +73,14 @@ class Task:
         return int(evaluate(size, lambda x: self.parameters[x.index]))
 
 
-def find_tasks(model: Path, flags: Sequence[str]) -> list[Task]:
+def find_tasks(model: Path, flags: Sequence[str], name: str = "") -> list[Task]:
     """The convolutions exactly as convgemm-tile meets them when the model is compiled."""
+    text, _ = compiling.ir_before("convgemm-tile", Model(model, name or str(model)), flags)
     session, accepted = compiler.open_session(flags)
     tasks: dict[tuple[Problem, Gemm], Task] = {}
     with session.context as context, ir.Location.unknown():
         context.allow_unregistered_dialects = True
-        module = ir.Module.parse(_before_tiling(model, flags)).operation
+        module = ir.Module.parse(text).operation
 
         def add(op: ir.Operation, target: Target) -> None:
             conv, gemm = ConvOp.read(op), attribute(op, "gemm", Gemm)
@@ -92,23 +92,8 @@ def find_tasks(model: Path, flags: Sequence[str]) -> list[Task]:
 
         each_convolution(module, Options.from_flags(compiler.flags_of(session)), add)
     if not tasks:
-        raise TuningError(f"{model} has no convolution that convgemm takes for this target")
+        raise TuningError(f"{name or model} has no convolution that convgemm takes for this target")
     return list(tasks.values())
-
-
-def _before_tiling(model: Path, flags: Sequence[str]) -> str:
-    """With its weights: a flag that elides them would also keep the passes from folding them."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            *("iree-compile", str(model), "--iree-plugin=convgemm", *flags),
-            *("--compile-to=preprocessing", "-o", "/dev/null"),
-            *("--mlir-print-ir-before=convgemm-tile", f"--mlir-print-ir-tree-dir={folder}"),
-        ]
-        run = subprocess.run(_tools.through_python(command), capture_output=True)
-        if run.returncode:
-            cause = compiler.first_error(run.stderr.decode(errors="replace"))
-            raise TuningError(f"cannot compile {model}: {cause}")
-        return "".join(dump.read_text() for dump in Path(folder).rglob("*.mlir"))
 
 
 def _device(module: ir.Operation) -> str:
