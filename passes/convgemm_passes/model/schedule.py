@@ -2,14 +2,20 @@
 
 import math
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from .contraction import Contraction, Space, volume
+from .matrix import Matrix
 from .shared import Padding
 from .size import Lookup, Size, ceil_div, product, rescaled, typical
 from .target import Target
 from .tiling import Tiling
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class ScheduleError(Exception):
@@ -51,11 +57,20 @@ class Plan:
     schedule: Schedule
     target: Target
 
+    @cached_property
+    def known(self) -> dict[object, object]:
+        """See `per_plan`."""
+        return {}
+
     @property
     def variants(self) -> "list[Plan]":
         """A plan for each of the kernel's schedules, smallest first."""
         schedules = (*self.schedule.smaller, replace(self.schedule, smaller=()))
         return [Plan(rescaled(self.problem, 2.0**x.scale), x, self.target) for x in schedules]
+
+    @cached_property
+    def instruction(self) -> Matrix | None:
+        return self.target.matrix_for(x.dtype for x in self.problem.factors)
 
     @cached_property
     def tilings(self) -> tuple[Tiling, ...]:
@@ -89,6 +104,19 @@ class Plan:
         """The time to touch once what the contraction needs of each tensor."""
         chip = self.target.chip
         return self.problem.touched_bytes / (chip.dram_bytes * chip.units)
+
+
+def per_plan(function: Callable[Concatenate[Plan, P], T]) -> Callable[Concatenate[Plan, P], T]:
+    """Keeps a function's results in the plan itself, which is too deep to hash quickly."""
+
+    @wraps(function)
+    def kept(plan: Plan, /, *arguments: P.args, **named: P.kwargs) -> T:
+        known, key = plan.known, (function, *arguments, *named.items())
+        if key not in known:
+            known[key] = function(plan, *arguments, **named)
+        return cast(T, known[key])
+
+    return kept
 
 
 def split_cycles(problem: Contraction, target: Target, splits: int) -> float:

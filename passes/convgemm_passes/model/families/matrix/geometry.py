@@ -5,7 +5,7 @@ from typing import Any
 
 from ...gather import Gather
 from ...matrix import COOPERATIVE, MMA_SYNC, Matrix
-from ...schedule import Plan
+from ...schedule import Plan, per_plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div
 from ...target import Target
@@ -17,9 +17,8 @@ _SPARE_REGISTERS = 36
 
 
 def matrix(plan: Plan) -> Matrix:
-    found = plan.target.matrix_for(x.dtype for x in plan.problem.factors)
-    assert found is not None
-    return found
+    assert plan.instruction is not None
+    return plan.instruction
 
 
 def splits_factors(plan: Plan) -> bool:
@@ -64,6 +63,7 @@ def unit(instruction: Matrix) -> tuple[int, int, int]:
     return columns, rows, max(depth, instruction.layouts[0].thread[1] * chunk)
 
 
+@per_plan
 def transposed(plan: Plan, side: int) -> bool:
     """Whether the operand's shared tile runs along M or N, as its tensor does, and not along K."""
     access, rows = plan.problem.factors[side], plan.tilings[side].dims
@@ -94,12 +94,14 @@ def strip(plan: Plan) -> SharedTile:
     return SharedTile(rows, own_tile(plan)[1] * 4, Padding(32))
 
 
+@per_plan
 def shared_bytes(plan: Plan) -> int:
     """The strips take the stages' place."""
     strips = strip(plan).bytes * math.prod(plan.schedule.workers)
     return max(plan.schedule.stages * stage_bytes(plan), strips)
 
 
+@per_plan
 def gather(plan: Plan, side: int) -> Gather:
     access, tilings = plan.problem.factors[side], plan.tilings
     store_axis = 0 if transposed(plan, side) else 1
@@ -135,6 +137,7 @@ def fragment_line(instruction: Matrix, side: int, lane: Any) -> tuple[Any, Any]:
     return line, layout.place(lane, side) * (each * BYTES[instruction.dtype])
 
 
+@per_plan
 def registers(plan: Plan) -> int:
     """An upper estimate, for each thread."""
     instruction, (rows, columns), lanes = matrix(plan), own_tile(plan), plan.target.subgroup
@@ -150,5 +153,6 @@ def registers(plan: Plan) -> int:
     return int(ceil_div(total + _SPARE_REGISTERS, 8)) * 8
 
 
+@per_plan
 def occupancy(plan: Plan) -> int:
     return int(plan.target.occupancy(threads(plan), registers(plan), shared_bytes(plan)))

@@ -32,7 +32,10 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
         ):
             slots = target.chip.units * geometry.occupancy(plan)
             choices = split_choices(problem, typical(plan.tiles), plan.steps, slots)
-            plans += [replace(plan, schedule=replace(plan.schedule, splits=n)) for n in choices]
+            plans += [
+                plan if n == 1 else replace(plan, schedule=replace(plan.schedule, splits=n))
+                for n in choices
+            ]
     return map(promote, heapq.nsmallest(_SHORTLIST, plans, key=cycles))
 
 
