@@ -17,6 +17,7 @@ from convgemm import runtime
 from convgemm_passes.runner import Pass
 from frontends.cases import arrays, bf16, f16, f32
 from frontends.from_torch import export
+from ptx.host import Interpreter
 
 FUSING = ("fuse", "raise-pooling", "raise-normalisation", "raise-reductions", "join-results")
 
@@ -149,6 +150,8 @@ def test_a_layer_norm_rounds_once(dtype, channels, rows):
     case = export(function, (x + 9).astype(dtype), w, scale, shift)
     case.check()
     assert kernels_and_others(case.source) == ({"conv": 1, "rows": 1}, 0)
+    if channels == 96:
+        support.assert_close(*Interpreter().run(case.source, *case.inputs), *case.expected)
 
 
 @pytest.mark.parametrize(

@@ -118,3 +118,15 @@ def test_gradients(dtype, image, filter_, stride, groups, batch):
         return jax.vjp(function, x, w)[1](dy)
 
     export(gradients, *inputs, shapes=(batch, None, batch)).check()
+
+
+def test_pooling_and_a_linear_layer():
+    def network(x, w):
+        y = lax.reduce_window(
+            convolution()(x, w), -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME"
+        )
+        y = jnp.concatenate([y, convolution()(y, w)], -1)
+        return jax.nn.softmax(y.mean((1, 2)) @ w.reshape(-1, 8)[:16])
+
+    x, w = arrays(f32, (3, 9, 8, 8), (3, 3, 8, 8))
+    export(network, x, w / 8).check()

@@ -22,6 +22,7 @@ _PLAIN = {
     "or": operator.or_,
     "rcp": np.reciprocal,
     "rem": np.fmod,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
     "sub": operator.sub,
     "xor": operator.xor,
 }
