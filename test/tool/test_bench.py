@@ -9,9 +9,10 @@ import convgemm
 import support
 from convgemm.bench import runs, stock
 from convgemm.bench.command import Table
-from convgemm.bench.comparison import CPU, stock_target
+from convgemm.bench.comparison import stock_target
 from convgemm.bench.inputs import inputs
 from convgemm.tuning import compiler, measure
+from convgemm.tuning.reference import CPU
 from convgemm.tuning.tasks import find_tasks
 from convgemm.tuning.workers import ERROR, WRONG, Failure
 from convgemm_passes.model.conv import Part

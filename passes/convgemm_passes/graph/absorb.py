@@ -19,6 +19,8 @@ from .structured import Structured
 # A factor one operation further back: its tensor, its layout, and the convolution that reads it.
 Source = tuple[ir.Value, Layout, Conv]
 
+RESHAPES = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
+
 
 def absorb(match: Match) -> None:
     absorb_image(match)
@@ -33,7 +35,7 @@ def through_reshape(
     op: ir.Operation, layout: Layout, extent: Callable[[str], Size], forwards: bool = False
 ) -> Layout | None:
     """The layout of a reshape's operand given its result's, or `forwards` the other way round."""
-    if op.name not in ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape"):
+    if op.name not in RESHAPES:
         return None
     other = op.result if forwards else op.operands[0]
     if op.name == "tensor.cast":

@@ -61,9 +61,7 @@ class ConvOp:
 
     @property
     def result_shape(self) -> list[Size]:
-        result = self.problem.result
-        shape = [self.problem.conv.extent(axis, "result") for axis in result.layout]
-        return [*shape[:-1], result.part.pitch] if result.part else shape
+        return self.problem.conv.shape(self.problem.result, "result")
 
     def create(self, before: ir.Operation, location: ir.Location) -> ir.Value:
         problem, written = self.problem, [self.destination] if self.destination else []

@@ -109,10 +109,7 @@ def match(view: Structured, filter_first: bool = False) -> Match:
         elif terms and not (is_plain and name(next(iter(terms)), "n" if moves else "c")):
             letters |= dict.fromkeys(terms, str(len(windows)))
             size = parameters.of_axis(image.value, axis)
-            (count, dilation), (outputs, stride) = (
-                (extents[loops[0]], terms[loops[0]]) if loops else (1, 1) for loops in (taps, moves)
-            )
-            windows.append(Window(size, count, outputs, stride, dilation))
+            windows.append(window_of(size, terms, taps, moves, extents))
     for loop in sorted(set(range(view.loops)) - letters.keys(), key=lambda x: extents[x] == 1):
         shared = loop in filter_loops and loop in result_loops
         if not (shared and name(loop, "k")) and extents[loop] != 1:
@@ -125,6 +122,16 @@ def match(view: Structured, filter_first: bool = False) -> Match:
     conv = Conv(FORWARD, sizes["n"], sizes["g"], sizes["c"], sizes["k"], tuple(windows))
     result_layout = tuple(letters.get(loop, "") for loop in result_loops)
     return Match(view.op, conv, image, result_layout, parameters, filter=filter_)
+
+
+def window_of(
+    size: Size, terms: dict[int, int], taps: list[int], moves: list[int], extents: list[Size]
+) -> Window:
+    """Over an axis whose terms are at most one loop of `taps` and one that `moves` the window."""
+    (count, dilation), (outputs, stride) = (
+        (extents[loops[0]], terms[loops[0]]) if loops else (1, 1) for loops in (taps, moves)
+    )
+    return Window(size, count, outputs, stride, dilation)
 
 
 def loop_extents(view: Structured, parameters: Parameters, operands: tuple[int, ...]) -> list[Size]:

@@ -26,7 +26,7 @@ from .conv_op import ConvOp
 from .elementwise import Elementwise
 from .fusion import fuse_into
 from .limits import check_limits
-from .match import MOST_WINDOWS, Factor, Reading, Unsupported, loop_extents
+from .match import MOST_WINDOWS, Factor, Reading, Unsupported, loop_extents, window_of
 from .reductions import Reduction
 from .scalars import READ, SUM, Scalar
 from .shapes import Parameters
@@ -149,10 +149,7 @@ def _match(reduction: Reduction) -> Reading:
             letters[moves[0]], batch = "n", extents[moves[0]]
             continue
         letters |= dict.fromkeys(terms, str(len(windows)))
-        (count, dilation), (outputs, stride) = (
-            (extents[loops[0]], terms[loops[0]]) if loops else (1, 1) for loops in (taps, moves)
-        )
-        windows.append(Window(parameters.of_axis(source, axis), count, outputs, stride, dilation))
+        windows.append(window_of(parameters.of_axis(source, axis), terms, taps, moves, extents))
     if 0 in extents or any(n != 1 for loop, n in enumerate(extents) if loop not in letters):
         raise Unsupported("it is empty, or repeats its input")
     layout = tuple(letters.get(next(iter(terms or ()), None), "") for terms in axes)

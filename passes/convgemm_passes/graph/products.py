@@ -11,12 +11,11 @@ from ..model.conv import Layout, Window
 from ..model.size import Size
 from ..model.types import is_float
 from . import edit
+from .absorb import RESHAPES
 from .constants import Constants
 from .elementwise import Elementwise
 from .match import MOST_WINDOWS, Match, Unsupported, match
 from .structured import Structured
-
-_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 
 
 def match_product(view: Structured, constants: Constants) -> Match:
@@ -104,6 +103,6 @@ def _uncollapsed(value: ir.Value) -> tuple[ir.Value, list[list[int]]]:
 
 
 def _before_reshapes(value: ir.Value) -> ir.Value:
-    while reshape := edit.producer(value, *_RESHAPES):
+    while reshape := edit.producer(value, *RESHAPES):
         value = reshape.operands[0]
     return value

@@ -161,8 +161,8 @@ class Twins:
         self._rebuild(op, "linalg.generic", operands, attributes, orders)
 
     def _channel_loop(self, view: Structured, operand: int) -> int | None:
-        value = view.op.operands[operand]
-        terms = view.maps[operand][self._twins[value][1][-1]] if value in self._twins else None
+        axis = self.moved_axis(view.op.operands[operand])
+        terms = None if axis is None else view.maps[operand][axis]
         return next(iter(terms)) if terms else None
 
     def _read_twin(self, op: ir.Operation) -> int | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..model.types import accumulator, is_float
+from ..model.types import accumulator, is_float, widening
 from .builder import Value, join
 
 
@@ -66,8 +66,7 @@ def reinterpreted(x: Value, dtype: str, length: int) -> Value:
 
 def widen(x: Value, dtype: str) -> Value:
     """Converts elements of `dtype` to its accumulator's type."""
-    op = "extf" if is_float(dtype) else "extui" if dtype == "u8" else "extsi"
-    return x.builder.cast(op, x, vector_type(accumulator(dtype), shape_of(x)[1]))
+    return x.builder.cast(widening(dtype), x, vector_type(accumulator(dtype), shape_of(x)[1]))
 
 
 def add(x: Value, y: Value) -> Value:

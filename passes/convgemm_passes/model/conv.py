@@ -67,6 +67,11 @@ class Conv:
             return {"image": window.size, "filter": window.taps, "result": window.outputs}[role]
         return {"n": self.batch, "g": self.groups, "c": self.channels, "k": self.filters}[letter]
 
+    def shape(self, operand: "Operand", role: Role) -> list[Size]:
+        """Of the tensor that holds an operand: for a part, that is the concatenation."""
+        sizes = [self.extent(axis, role) for axis in operand.layout]
+        return [*sizes[:-1], operand.part.pitch] if operand.part else sizes
+
     def separates(self, layout: Layout, role: Role) -> bool:
         """Whether no axis holds two dimensions that vary, groups aside."""
         return all(len(self.letters((axis.replace("g", ""),), role)) < 2 for axis in layout)

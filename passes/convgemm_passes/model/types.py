@@ -11,6 +11,11 @@ def accumulator(dtype: str) -> str:
     return "f32" if is_float(dtype) else "i32"
 
 
+def widening(dtype: str) -> str:
+    """The `arith` operation that converts it to its accumulator's type."""
+    return "extf" if is_float(dtype) else "extui" if dtype == "u8" else "extsi"
+
+
 def stored(dtype: str) -> str:
     """The type of a tensor that holds such elements."""
     return "i8" if dtype == "u8" else dtype

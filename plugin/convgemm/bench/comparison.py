@@ -13,17 +13,13 @@ from ..errors import Error
 from ..sources import Model
 from ..survey import Convolution
 from ..tuning import build, measure
+from ..tuning.reference import CPU
 from ..tuning.tasks import Task, list_candidates
 from ..tuning.workers import ERROR, Failure, Worker
 from . import runs, stock
 
 Outcome: TypeAlias = float | Failure  # Microseconds, if it is right.
 
-CPU = (
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
-)
 # For whole models, in which each layer's rounding reaches the next.
 _F32_TOLERANCE, _COARSE_TOLERANCE = 1e-3, {"bf16": 1e-1, "other": 3e-2}
 

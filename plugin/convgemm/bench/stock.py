@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.graph.edit import tensor_type
 from convgemm_passes.kernels.builder import join
 from convgemm_passes.model.conv import Operand, Role
-from convgemm_passes.model.types import accumulator, is_float, stored
+from convgemm_passes.model.types import accumulator, is_float, stored, widening
 
 from ..tuning.build import operands
+from ..tuning.reference import epilogue_body
 from ..tuning.tasks import Task
 
 
@@ -42,10 +42,8 @@ def module_text(task: Task) -> str:
         %next = arith.add{kind} %sum, %product : {total}
         linalg.yield %next : {total}"""
     lines.append(_generic([image, filter_], sums, "%start", terms, body))
-    epilogue = program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
-    epilogue = epilogue.replace("):", f", %unused: {stored(result.dtype)}):", 1)
     lines.append(f"%empty = tensor.empty() : {result.type}")
-    lines.append(_generic([sums, *extras], result, "%empty", [], epilogue))
+    lines.append(_generic([sums, *extras], result, "%empty", [], epilogue_body(problem)))
     lines.append(f"return %y : {result.type}")
     return "\n".join([f"func.func @main({signature}) -> {result.type} {{", *lines, "}"])
 
@@ -166,13 +164,5 @@ def _zero(element: str) -> str:
 
 
 def _widened(name: str, dtype: str, total: str) -> str:
-    cast = (
-        "bitcast"
-        if dtype == total
-        else "extf"
-        if is_float(dtype)
-        else "extui"
-        if dtype == "u8"
-        else "extsi"
-    )
+    cast = "bitcast" if dtype == total else widening(dtype)
     return f"arith.{cast} {name} : {stored(dtype)} to {total}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from convgemm_passes.model.families import fma, thin
 from convgemm_passes.model.families.matrix import geometry as matrix
+from convgemm_passes.model.families.matrix.memory import traffic as matrix_traffic
 from convgemm_passes.model.families.thin.geometry import ROWS, Geometry
 from convgemm_passes.model.families.thin.memory import worker_at
 from convgemm_passes.model.families.wgmma import geometry as wgmma
@@ -50,27 +51,16 @@ def tiles(plan: Plan) -> list[Tile]:
 
 
 def _fma(plan: Plan) -> Iterator[Tile]:
-    lanes = min(plan.target.subgroup, fma.threads(plan))
     for side in (0, 1):
         if not fma.is_direct(plan, side):
-            reads = [(fma.owned(plan, side, lane)[0], 0) for lane in range(lanes)]
-            writes = fma.gather(plan, side).traffic(lanes, fma.ELEMENT_BYTES).places
-            yield _of_lines(plan, side, fma.shared_tile(plan, side), reads, writes)
+            reads, writes = fma.traffic(plan, side)
+            yield _of_lines(plan, side, fma.shared_tile(plan, side), reads.places, writes.places)
 
 
 def _matrix(plan: Plan) -> Iterator[Tile]:
-    instruction, lanes, order = (
-        matrix.matrix(plan),
-        plan.target.subgroup,
-        plan.target.chip.read_order,
-    )
     for side in (0, 1):
-        reads = _EIGHT_LINES
-        if instruction.layouts:
-            served = (top + lane for top in range(0, lanes, len(order)) for lane in order)
-            reads = [matrix.fragment_line(instruction, side, lane) for lane in served]
-        writes = matrix.gather(plan, side).traffic(lanes, matrix.width(plan)).places
-        yield _of_lines(plan, side, matrix.shared_tile(plan, side), reads, writes)
+        reads, writes = matrix_traffic(plan, side)
+        yield _of_lines(plan, side, matrix.shared_tile(plan, side), reads.places, writes.places)
 
 
 def _wgmma(plan: Plan) -> Iterator[Tile]:

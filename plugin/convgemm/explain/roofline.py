@@ -35,7 +35,7 @@ def floor(layer: Convolution) -> Floor:
     windows = (typical(x.outputs) * typical(x.taps) / x.spacing for x in conv.windows)
     operations = round(2 * math.prod(sizes) * math.prod(windows))
 
-    instruction = target.matrix_for(x.dtype for x in plan.problem.factors)
+    instruction = plan.instruction
     products = products_per_cycle(instruction, target) if instruction else chip.fma_lanes
     clock = _HOPPER_BYTES / (chip.dram_bytes * chip.units) if chip.wgmma else 1
     peak, bandwidth = 2 * products * chip.units * clock, chip.dram_bytes * chip.units * clock

@@ -47,9 +47,7 @@ def operands(problem: Problem) -> list[tuple[Operand, Role]]:
 
 def module_text(task: Task, schedule: Schedule, repeats: int, options: Options) -> str:
     def tensor(operand: Operand, role: Role) -> str:
-        sizes = [task.problem.conv.extent(axis, role) for axis in operand.layout]
-        sizes = [*sizes[:-1], operand.part.pitch] if operand.part else sizes
-        return edit.tensor_type(sizes, stored(operand.dtype))
+        return edit.tensor_type(task.problem.conv.shape(operand, role), stored(operand.dtype))
 
     arguments = join(f"%x{i}: {tensor(*x)}" for i, x in enumerate(operands(task.problem)))
     result = tensor(task.problem.result, "result")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from iree.compiler.api import Output, Session, Source
 
-from ..compiling import first_error as first_error
+from ..compiling import first_error
 
 
 def open_session(flags: Sequence[str]) -> tuple[Session, tuple[str, ...]]:

@@ -36,7 +36,7 @@ _TYPES: dict[str, Any] = {
     "u8": np.uint8,
 }
 _TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
-_CPU = (
+CPU = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
@@ -160,6 +160,12 @@ def _as_slice(steady: Array) -> slice:
     return slice(steady[0], steady[-1] + 1, steady[1] - steady[0] if len(steady) > 1 else 1)
 
 
+def epilogue_body(problem: Problem) -> str:
+    """As the region of a `linalg.generic`."""
+    body = program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
+    return body.replace("):", f", %unused: {stored(problem.result.dtype)}):", 1)
+
+
 def _epilogue(problem: Problem, inputs: list[Array]) -> Array:
     if not problem.epilogue.steps:
         return inputs[problem.epilogue.result]
@@ -168,7 +174,6 @@ def _epilogue(problem: Problem, inputs: list[Array]) -> Array:
         for dtype in (*problem.epilogue.inputs, stored(problem.result.dtype))
     )
     names = [f"%x{i}" for i in range(len(types))]
-    body = program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
     text = f"""
 func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) -> {result} {{
   %empty = tensor.empty() : {result}
@@ -176,9 +181,9 @@ func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) 
       indexing_maps = [{join(["affine_map<(i) -> (i)>"] * (len(types) + 1))}],
       iterator_types = ["parallel"]}}
       ins({join(names)} : {join(types)}) outs(%empty : {result}) {{
-    {body.replace("):", f", %unused: {stored(problem.result.dtype)}):", 1)}
+    {epilogue_body(problem)}
   }} -> {result}
   return %y : {result}
 }}"""
-    module = runtime.load(compiler.compile_text(compiler.open_session(_CPU)[0], text), "local-sync")
+    module = runtime.load(compiler.compile_text(compiler.open_session(CPU)[0], text), "local-sync")
     return runtime.to_host(module.main(*(runtime.to_device(x, "local-sync") for x in inputs)))

@@ -70,21 +70,25 @@ def promote(plan: Plan) -> Schedule:
     return min(choices, key=cycles).schedule
 
 
+def traffic(plan: Plan, side: int) -> tuple[Traffic, Traffic]:
+    """The reads and the writes of an operand's shared tile."""
+    lanes = min(plan.target.subgroup, threads(plan))
+    places = [(owned(plan, side, lane)[0], 0) for lane in range(lanes)]
+    reads = Traffic(places, 16, micro_tile(plan)[side] * plan.schedule.tile[2] // VECTOR)
+    return reads, gather(plan, side).traffic(lanes, ELEMENT_BYTES)
+
+
 def pad(plan: Plan) -> tuple[Padding, ...]:
-    lanes, schedule = min(plan.target.subgroup, threads(plan)), plan.schedule
-    room = plan.target.shared_bytes / max(schedule.stages * _stage_bytes(plan), 1)
+    room = plan.target.shared_bytes / max(plan.schedule.stages * _stage_bytes(plan), 1)
 
     def choose(side: int) -> Padding:
         if is_direct(plan, side):
             return Padding()
         tile = shared_tile(plan, side)
-        places = [(owned(plan, side, lane)[0], 0) for lane in range(lanes)]
-        reads = Traffic(places, 16, micro_tile(plan)[side] * schedule.tile[2] // VECTOR)
-        writes = gather(plan, side).traffic(lanes, ELEMENT_BYTES)
         fitting = [
             p for p in PADDINGS + OFFSETS if replace(tile, padding=p).bytes <= tile.bytes * room
         ]
-        return best_padding(tile, fitting, (reads, writes), plan.target.chip.banks)
+        return best_padding(tile, fitting, traffic(plan, side), plan.target.chip.banks)
 
     return choose(0), choose(1)
 

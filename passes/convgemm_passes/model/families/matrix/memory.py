@@ -17,9 +17,21 @@ def promote(plan: Plan) -> Schedule:
     return min(choices, key=lambda x: cycles(replace(plan, schedule=x)), default=base)
 
 
+def traffic(plan: Plan, side: int) -> tuple[Traffic, Traffic]:
+    """The reads and the writes of an operand's shared tile."""
+    instruction, chip, lanes = geometry.matrix(plan), plan.target.chip, plan.target.subgroup
+    places = [(lane % 8, 0) for lane in range(32)]  # Eight lines make a matrix.
+    if instruction.layouts:
+        order = (top + lane for top in range(0, lanes, 32) for lane in chip.read_order)
+        places = [geometry.fragment_line(instruction, side, lane) for lane in order]
+    size = geometry.own_tile(plan)[side] * plan.schedule.tile[2] * geometry.width(plan)
+    reads = Traffic(places, 16, max(size // (16 * len(places)), 1))
+    return reads, geometry.gather(plan, side).traffic(lanes, geometry.width(plan))
+
+
 def pad(plan: Plan) -> tuple[Padding, ...]:
     """No padding may cost a unit a workgroup."""
-    instruction, chip, lanes = geometry.matrix(plan), plan.target.chip, plan.target.subgroup
+    instruction = geometry.matrix(plan)
     planned = replace(plan, schedule=replace(plan.schedule, padding=()))
     chosen = [Padding(16), Padding(16)]
 
@@ -33,14 +45,7 @@ def pad(plan: Plan) -> tuple[Padding, ...]:
         )
 
     for side in (0, 1):
-        places = [(lane % 8, 0) for lane in range(32)]  # Eight lines make a matrix.
-        if instruction.layouts:
-            order = (top + lane for top in range(0, lanes, 32) for lane in chip.read_order)
-            places = [geometry.fragment_line(instruction, side, lane) for lane in order]
-        size = geometry.own_tile(plan)[side] * plan.schedule.tile[2] * geometry.width(plan)
-        reads = Traffic(places, 16, max(size // (16 * len(places)), 1))
-        writes = geometry.gather(plan, side).traffic(lanes, geometry.width(plan))
         fitting = [padding for padding in PADDINGS if affordable(side, padding)]
         tile = geometry.shared_tile(planned, side)
-        chosen[side] = best_padding(tile, fitting, (reads, writes), chip.banks)
+        chosen[side] = best_padding(tile, fitting, traffic(plan, side), plan.target.chip.banks)
     return tuple(chosen)
