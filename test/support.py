@@ -91,9 +91,9 @@ def call(vmfb, *arrays, function="main"):
     ]
 
 
-def run(source, *arrays, function="main", strict=True):
+def run(source, *arrays, function="main", strict=True, kernel="conv"):
     vmfb = build(source, strict=strict)
-    assert not strict or re.search(rb"convgemm_(conv|pool)", vmfb) or 0 in [x.size for x in arrays]
+    assert not strict or f"convgemm_{kernel}".encode() in vmfb or 0 in [x.size for x in arrays]
     return call(vmfb, *arrays, function=function)
 
 

@@ -156,17 +156,21 @@ def test_a_layer_norm_rounds_once(dtype, channels, rows):
 
 @pytest.mark.parametrize(
     "mean",
-    [lambda x: F.adaptive_avg_pool2d(x, 1), lambda x: F.adaptive_avg_pool2d(x, (2, 1)), "mean"],
+    [
+        lambda x: F.adaptive_avg_pool2d(x, 1),
+        lambda x: F.adaptive_avg_pool2d(x, (2, 1)),
+        lambda x: x.mean((2, 3)),
+    ],
     ids=["global", "halves", "mean"],
 )
 def test_the_mean_of_more_pixels_than_f16_can_count(mean):
     (x,) = arrays(f32, (1, 3, 512, 260))
-    export((lambda x: x.mean((2, 3))) if mean == "mean" else mean, (x + 2).astype(f16)).check()
+    export(mean, (x + 2).astype(f16)).check(kernel="pool")
 
 
 def test_the_mean_of_an_image_of_any_size():
     (x,) = arrays(f16, (2, 8, 70, 9))
-    export(lambda x: F.adaptive_avg_pool2d(x, 1), x, dynamic={0: [0, 2, 3]}).check()
+    export(lambda x: F.adaptive_avg_pool2d(x, 1), x, dynamic={0: [0, 2, 3]}).check(kernel="pool")
 
 
 @pytest.mark.parametrize(
@@ -179,8 +183,7 @@ def test_the_mean_of_an_image_of_any_size():
 )
 def test_statistics_of_pixels_far_from_zero(dtype, shape, norm):
     x, b = arrays(f32, shape, shape[1:2])
-    case = export(norm, (x + 20).astype(dtype), b.astype(dtype))
-    support.assert_close(*support.call(support.build(case.source), *case.inputs), *case.expected)
+    export(norm, (x + 20).astype(dtype), b.astype(dtype)).check(kernel="pool")
 
 
 def test_weights_in_an_archive_are_prepared_once(tmp_path):

@@ -17,9 +17,9 @@ class Case:
     inputs: list[np.ndarray]
     expected: list[np.ndarray]
 
-    def check(self, steps=0):
+    def check(self, steps=0, kernel="conv"):
         """Compiles and runs the module. Requantised results may be `steps` away."""
-        results = support.run(self.source, *self.inputs)
+        results = support.run(self.source, *self.inputs, kernel=kernel)
         for actual, expected in zip(results, self.expected, strict=True):
             assert actual.shape == expected.shape
             if expected.dtype.kind == "f":

@@ -1,5 +1,7 @@
 """The cheaper forms of activations on CUDA, for every 16-bit input, against PyTorch in float64."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -29,7 +31,11 @@ def test_it_is_within_one_rounding(name, dtype):
     x = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(1, 1, 256, 256)
     x = np.where(abs(x.astype(np.float64)) > 1e12, dtype(np.nan), x)  # Their cubes leave f32.
     case = export(lambda x: function(F.max_pool2d(x, (1, 2))), x.repeat(2, 3))
-    run = support.run if support.DRIVER == "cuda" else Interpreter("sm_90").run
+    run = (
+        partial(support.run, kernel="pool")
+        if support.DRIVER == "cuda"
+        else Interpreter("sm_90").run
+    )
     (actual,), (expected,) = run(case.source, *case.inputs), case.expected
     limits = ml_dtypes.finfo(dtype)
     least = max(slack, float(limits.smallest_subnormal))
