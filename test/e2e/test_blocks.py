@@ -174,16 +174,16 @@ def test_the_mean_of_an_image_of_any_size():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "norm"),
+    ("dtype", "shape", "kernel", "norm"),
     [
-        (f16, (1, 4, 300, 250), lambda x, b: F.group_norm(x, 2, b, b)),
-        (bf16, (3, 6, 5), lambda x, b: F.instance_norm(x) * b[:, None]),
-        (f32, (2, 8, 3, 4, 5), lambda x, b: F.instance_norm(x, bias=b, eps=0.5)),
+        (f16, (1, 4, 300, 250), "pool", lambda x, b: F.group_norm(x, 2, b, b)),
+        (bf16, (3, 6, 5), "rows", lambda x, b: F.instance_norm(x) * b[:, None]),
+        (f32, (2, 8, 3, 4, 5), "pool", lambda x, b: F.instance_norm(x, bias=b, eps=0.5)),
     ],
 )
-def test_statistics_of_pixels_far_from_zero(dtype, shape, norm):
+def test_statistics_of_pixels_far_from_zero(dtype, shape, kernel, norm):
     x, b = arrays(f32, shape, shape[1:2])
-    export(norm, (x + 20).astype(dtype), b.astype(dtype)).check(kernel="pool")
+    export(norm, (x + 20).astype(dtype), b.astype(dtype)).check(kernel=kernel)
 
 
 def test_weights_in_an_archive_are_prepared_once(tmp_path):
