@@ -31,6 +31,7 @@ NETWORKS = (
     *("resnet50:1", "resnet50:32", "resnet50:128", "mobilenet_v2:128", "resnext50_32x4d:64"),
     *("efficientnet_b0:64", "convnext_tiny:128", "unet:8"),
 )
+PEER = "torch.compile"
 PROFILED_CALLS = 20
 TOLERANCE = 1e-2  # For some fifty layers that each round to f16.
 
@@ -56,13 +57,21 @@ class Compiled:
     seconds: float
 
 
-def compile_network(network: Network, exporter: str, flags: list[str]) -> Compiled:
+def compile_network(network: Network, exporter: str, target: str, flags: list[str]) -> Compiled:
+    """Also fills the driver's cache of code, or the peer's."""
+    torch.set_num_threads(2)
     model, images = network.build()
+    if exporter == PEER:
+        with torch.no_grad():
+            torch_compiled(model, images)()
+        return Compiled(b"", 0)
     with tempfile.TemporaryDirectory() as folder:
         source = export(model, images, exporter, Path(folder))
         start = time.perf_counter()
         vmfb = iree.compiler.compile_file(str(source), extra_args=flags)
-    return Compiled(vmfb, time.perf_counter() - start)
+    compiled = Compiled(vmfb, time.perf_counter() - start)
+    runtime.load(vmfb, driver_of(target))
+    return compiled
 
 
 def reference(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
@@ -75,6 +84,8 @@ def torch_compiled(model: nn.Module, images: torch.Tensor) -> Callable[[], torch
     """The peer: torch.compile with freezing, channels-last and CUDA graphs."""
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
+    torch._inductor.config.autotune_local_cache = False  # A busy GPU would have misled it.
+    torch._inductor.config.compile_threads = 1
     torch.compiler.reset()
     model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)
     images = images.to("cuda", memory_format=torch.channels_last)
@@ -109,17 +120,18 @@ def report(name: str, duration: float, actual: torch.Tensor, expected: torch.Ten
 
 
 def print_profile(call: Callable[[], object]) -> None:
+    """Each kernel in the order of its first launch, and then the host's calls to the driver."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(PROFILED_CALLS):
             call()
-    durations = defaultdict(list)
-    for event in profile.events():
-        if event.device_type == torch.autograd.DeviceType.CUDA:
-            durations[event.name].append(event.device_time)
-    durations["total"] = [each for kernel in durations.values() for each in kernel]
-    print(f"{'µs/call':>9}{'launches':>9}  kernel")
-    for name, times in sorted(durations.items(), key=lambda item: -sum(item[1])):
-        print(f"{sum(times) / PROFILED_CALLS:9.1f}{len(times) / PROFILED_CALLS:9.3g}  {name}")
+    kernels, host = defaultdict(list), defaultdict(list)
+    for event in sorted(profile.profiler.kineto_results.events(), key=lambda x: x.start_ns()):
+        on_gpu = event.device_type() == torch.autograd.DeviceType.CUDA
+        (kernels if on_gpu else host)[event.name()].append(event.duration_ns() / 1000)
+    kernels["all kernels"] = [each for kernel in kernels.values() for each in kernel]
+    print(f"{'µs/call':>9}{'launches':>9}")
+    for name, times in (kernels | host).items():
+        print(f"{sum(times) / PROFILED_CALLS:9.1f}{len(times) / PROFILED_CALLS:9.3g}  {name[:90]}")
 
 
 def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.Namespace) -> bool:
@@ -128,7 +140,8 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     expected, right = reference(model, images), True
     driver = driver_of(arguments.target)
     on_device = runtime.to_device(images, driver)
-    for exporter, module in modules.items():
+    for exporter in arguments.exporters:
+        module = modules[exporter]
         call = partial(runtime.load(module.vmfb, driver).main, on_device)
         name, duration = (
             f"{exporter}, compiled in {module.seconds:.0f} s",
@@ -140,7 +153,7 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     if arguments.peer:
         with torch.no_grad():  # Freezing applies only to inference.
             peer = torch_compiled(model, images)
-            report("torch.compile", milliseconds(peer, arguments.calls), peer(), expected)
+            report(PEER, milliseconds(peer, arguments.calls), peer(), expected)
     return right
 
 
@@ -158,13 +171,11 @@ def main() -> int:
     flags += ["--iree-plugin=convgemm", "--convgemm-strict", *target_flags(arguments.target)]
 
     networks = list(map(Network.parse, arguments.networks))
-    jobs = itertools.product(networks, arguments.exporters, [flags])
+    sides = arguments.exporters + [PEER] * arguments.peer
+    jobs = itertools.product(networks, sides, [arguments.target], [flags])
     with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
-        modules = iter(pool.starmap(compile_network, jobs))
-    right = [
-        measure(network, {x: next(modules) for x in arguments.exporters}, arguments)
-        for network in networks
-    ]
+        modules = iter(pool.starmap(compile_network, jobs, chunksize=1))
+    right = [measure(x, {side: next(modules) for side in sides}, arguments) for x in networks]
     return 0 if all(right) else 1
 
 

@@ -46,7 +46,7 @@ def test_an_epilogue_runs_in_the_kernel(name, dtype):
     case = export(lambda x, w, b, r: EPILOGUES[name](conv(x, w), b, r), *inputs)
     case.check()
     if dtype is f32 and name != "batch_norm":  # Its statistics have several users.
-        assert dispatches(case.source) == ["convgemm_conv_0"]
+        assert [x[:15] for x in dispatches(case.source)] == ["convgemm_conv_0"]
 
 
 GRAPHS = {

@@ -10,6 +10,7 @@ from ..backends import EMITTERS
 from ..kernels.builder import join
 from ..kernels.kernel import PLACEHOLDER
 from ..model import families, winograd
+from ..model.contraction import volume
 from ..model.families.winograd import WINOGRAD
 from ..model.implicit_gemm import Gemm
 from ..model.schedule import Plan
@@ -116,7 +117,7 @@ class _Executables:
     def get(self, plan: Plan, parameters: int, kind: str, location: ir.Location) -> _Executable:
         if (plan, parameters) not in self._known:
             kernel = EMITTERS[plan.schedule.family](plan, parameters)
-            names = (f"convgemm_{kind}_{i}" for i in self._numbers)
+            names = (f"convgemm_{kind}_{i}_{_label(plan)}" for i in self._numbers)
             name = next(name for name in names if name not in self._symbols)
             holder = ir.Module.parse(kernel.executable().replace(PLACEHOLDER, name))
             executable = holder.body.operations[0].operation
@@ -124,6 +125,13 @@ class _Executables:
             executable.move_before(self._body.operations[0])
             self._known[plan, parameters] = _Executable(name, kernel.scratch_bytes)
         return self._known[plan, parameters]
+
+
+def _label(plan: Plan) -> str:
+    """What a profiler shows of a kernel: its family, and its GEMM's batch, M, N and K."""
+    problem = plan.kernel_problem
+    sizes = map(volume, (problem.batch, problem.m, problem.n, problem.k))
+    return f"{plan.schedule.family}_{'x'.join(map(str, sizes))}"
 
 
 def _dispatch(
