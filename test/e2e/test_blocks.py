@@ -168,6 +168,23 @@ def test_the_mean_of_more_pixels_than_f16_can_count(mean):
     export(mean, (x + 2).astype(f16)).check(kernel="pool")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape", "pool", "counts", "dynamic"),
+    [
+        (f32, (2, 8, 8, 10), F.adaptive_avg_pool2d, (3, 3), []),
+        (f16, (1, 3, 500, 13), F.adaptive_avg_pool2d, (3, 6), []),
+        (f32, (2, 4, 5), F.adaptive_avg_pool1d, 7, []),
+        (bf16, (2, 3, 5, 6, 7), F.adaptive_avg_pool3d, (2, 3, 4), []),
+        (f32, (2, 4, 11, 9), F.adaptive_avg_pool2d, (4, 3), [0, 2, 3]),
+    ],
+)
+def test_windows_of_several_sizes(dtype, shape, pool, counts, dynamic):
+    (x,) = arrays(f32, shape)
+    x.flat[-1] = np.inf
+    case = export(lambda x: pool(x, counts), (x + 2).astype(dtype), dynamic={0: dynamic})
+    support.assert_close(*support.run(case.source, *case.inputs, strict=False), *case.expected)
+
+
 def test_the_mean_of_an_image_of_any_size():
     (x,) = arrays(f16, (2, 8, 70, 9))
     export(lambda x: F.adaptive_avg_pool2d(x, 1), x, dynamic={0: [0, 2, 3]}).check(kernel="pool")
