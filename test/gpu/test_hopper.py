@@ -69,3 +69,46 @@ def test_a_halo_serves_a_row_of_taps(layer, direction):
 
     with forcing.schedule("wgmma", pick=pick):
         support.check_layer(replace(layer, direction=direction))
+
+
+def square(n, c, k, size, taps, **others):
+    pad = ((taps // 2,) * 2,) * 2
+    return Layer(n, c, k, 1, (size,) * 2, (taps,) * 2, (1, 1), (1, 1), pad, **others)
+
+
+@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
+@pytest.mark.parametrize("place", [0, 1 / 3, 2 / 3, 1])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        square(1, 128, 136, 13, 3),
+        square(2, 640, 75, 9, 1, dtype="bf16"),
+        square(3, 256, 320, 20, 3, direction="dgrad"),
+        square(4, 64, 64, 20, 1, direction="wgrad", dynamic_batch=True),
+        square(1, 256, 96, 7, 3, dtype="i8", requantised=True),
+    ],
+)
+def test_a_cluster_adds_its_splits(layer, place):
+    def pick(found):
+        clustered = [x for x in found if x.clustered]
+        return clustered[round(place * (len(clustered) - 1))]
+
+    with forcing.schedule("wgmma", pick=pick):
+        support.check_layer(layer)
+
+
+@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
+@pytest.mark.parametrize("direction", ["fwd", "dgrad", "wgrad"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        square(8, 256, 255, 13, 1),
+        square(8, 75, 130, 10, 3, dtype="bf16"),
+        square(4, 85, 85, 14, 1, dynamic_batch=True),
+        square(16, 101, 77, 9, 1, dtype="i8"),
+        square(8, 64, 64, 11, 1, layout="nchw"),
+    ],
+)
+def test_lines_that_start_anywhere(layer, direction):
+    with forcing.schedule("wgmma"):
+        support.check_layer(replace(layer, direction=direction))

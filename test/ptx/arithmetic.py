@@ -96,6 +96,8 @@ def _insert_field(machine, op):
 def _permute(machine, op):
     """Each nibble picks one of eight bytes, or with its high bit that byte's sign."""
     x, y, nibbles = (machine.get(x, "u32") for x in op.operands[1:])
+    if "f4e" in op.modifiers:  # Four bytes in a row.
+        nibbles = 0x3210 + 0x1111 * low(nibbles, 2)
     word = np.zeros_like(x)
     for i in range(4):
         nibble = nibbles >> 4 * i

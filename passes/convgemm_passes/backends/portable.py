@@ -54,7 +54,8 @@ class _Ring:
         self._array = SharedArray(kernel, plan.problem.accumulator, elements, VECTOR)
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
-        loaded = load_chunks(self._tensor, self._gather, self._kernel.thread, self._side, step)
+        thread = self._kernel.thread
+        loaded = list(load_chunks(self._tensor, self._gather, thread, self._side, step))
 
         def complete() -> None:
             for chunk, value in loaded:

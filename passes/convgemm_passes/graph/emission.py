@@ -75,7 +75,7 @@ class _Calls:
             ]
             sums = self.run(families.best_plan(steps.products, target), factors)
             return self._transform(steps.outputs, target, sums, extras, shape)
-        if splits > 1:
+        if plan.leaves_parts:
             factors = [self._call(plan, [*factors, *(extras if problem.prologue else ())], None)]
             plan = families.best_plan(problem.split(splits)[1], target)
         return self._call(plan, [*factors, *extras], shape)

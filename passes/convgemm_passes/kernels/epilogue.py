@@ -20,7 +20,7 @@ class Epilogue:
         if kernel.target.backend == "cuda" and problem.out.dtype in ("f16", "bf16"):
             self.program = cheapened(self.program)
         self._extras = [Tensor(kernel, access, dim, length) for access in problem.extras]
-        self._out = Tensor(kernel, problem.out, dim, length, writable=True)
+        self.out = Tensor(kernel, problem.out, dim, length, writable=True)
 
     def fetch(self, points: Sequence[Point]) -> list[Value]:
         """Loads a run's operands. Runs that read the same elements share the load."""
@@ -32,8 +32,11 @@ class Epilogue:
         return [load(tensor) for tensor in self._extras]
 
     def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
+        self.store(points, self.result(sums, operands))
+
+    def result(self, sums: Value, operands: Sequence[Value]) -> Value:
         """`sums` may have been through the program's rounding step already."""
-        self.store(points, self.run(self.program, sums, operands))
+        return vectors.broadcast(self.run(self.program, sums, operands), self.length)
 
     def run(self, program: Program, sums: Value, operands: Sequence[Value]) -> Value:
         values = [sums, *operands]
@@ -43,7 +46,7 @@ class Epilogue:
         return values[program.result]
 
     def store(self, points: Sequence[Point], result: Value) -> None:
-        self._out.store(points, vectors.broadcast(result, self.length))
+        self.out.store(points, vectors.broadcast(result, self.length))
 
     def apply(self, step: Step, operands: list[Value]) -> Value:
         length = max((vectors.shape_of(x)[1] for x in operands), default=1)

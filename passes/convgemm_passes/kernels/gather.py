@@ -46,11 +46,9 @@ def chunks(gather: Gather, thread: Index, side: int, step: Step) -> Iterator[tup
 
 def load_chunks(
     tensor: Tensor, gather: Gather, thread: Index, side: int, step: Step
-) -> list[tuple[Chunk, Value]]:
-    result = []
+) -> Iterator[tuple[Chunk, Value]]:
     for i, chunk in chunks(gather, thread, side, step):
         pieces = [tensor.load(points) for points in chunk.loads]
         if gather.load_axis != gather.store_axis:
             pieces = [vectors.elements(piece)[i] for piece in pieces]
-        result.append((chunk, vectors.concatenate(pieces)))
-    return result
+        yield chunk, vectors.concatenate(pieces)

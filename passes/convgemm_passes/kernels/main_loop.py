@@ -183,6 +183,8 @@ def _tile(kernel: Kernel, plan: Plan, number: Index) -> Tile:
     counts["m tile"] = m.tiles
     counts |= {dim.name: dim.extent for dim in plan.kernel_problem.batch if dim.name == "g"}
     counts["n tile"] = n.tiles
+    if plan.schedule.clustered:
+        counts[SPLIT] = plan.schedule.splits
     radices = [kernel.size(count) for count in counts.values()]
     at = dict(zip(counts, digits(number, radices), strict=True))
     rows = Walk(kernel, m, at.pop("m tile"), at), Walk(kernel, n, at.pop("n tile"), at)

@@ -101,10 +101,12 @@ class Tensor:
         return self.kernel.pure(text, self.element, hoist=False)
 
     def store(self, points: Sequence[Point], run: Value) -> None:
-        kernel = self.kernel
         for i, piece in enumerate(vectors.split(run, self.vector)):
             moved = [point.moved(self._dim.name, i * self.vector) for point in points]
-            offset, valid = self.locate(moved)
-            with kernel.when(valid):
-                index = kernel.index(offset)
-                kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")
+            self.store_at(*self.locate(moved), piece)
+
+    def store_at(self, offset: Index, valid: Flag, piece: Value) -> None:
+        kernel = self.kernel
+        with kernel.when(valid):
+            index = kernel.index(offset)
+            kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")

@@ -5,10 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .contraction import Access, Dim
+from .contraction import Access, Axis, Dim, Space
 from .shared import Traffic
-from .size import ceil_div
+from .size import ceil_div, divides, typical
 from .tiling import Tiling
+from .types import BYTES
+
+_SHORTEST_SHIFTED = 32  # bytes
+
+
+def can_shift(access: Access, space: Space) -> bool:
+    """Whether a tensor has long lines that start at odd places, and ends with a whole vector."""
+    dim, width = space[-1], BYTES[access.dtype]
+    return (
+        access.axes[-1:] == (Axis.along(dim),)
+        and access.vector(dim, 4) * width < 4
+        and typical(dim.extent) * width > _SHORTEST_SHIFTED
+        and divides(16 // width, access.elements)
+    )
 
 
 @dataclass(frozen=True)
@@ -27,14 +41,25 @@ class Gather:
     dim: Dim  # along which its vectors run
     load_axis: int
     store_axis: int
+    shifted: bool = False  # Its vectors start anywhere, and are cut from two aligned ones.
 
     @classmethod
     def of(
-        cls, access: Access, rows: Tiling, k: Tiling, chunk: int, store_axis: int, threads: int
+        cls,
+        access: Access,
+        rows: Tiling,
+        k: Tiling,
+        chunk: int,
+        store_axis: int,
+        threads: int,
+        shifts: bool = False,
     ) -> "Gather":
         load_axis = 0 if access.runs_along(rows.dims) else 1
         along = (rows, k)[load_axis]
         vector = access.vector(along.dims[-1], math.gcd(chunk, along.box[-1]))
+        shifts &= load_axis == store_axis and along.box[-1] % chunk == 0
+        if shifted := shifts and can_shift(access, along.dims):
+            vector = chunk
         block = [1, 1]
         block[load_axis] = vector
         block[store_axis] = chunk
@@ -52,6 +77,7 @@ class Gather:
             along.dims[-1],
             load_axis,
             store_axis,
+            shifted,
         )
 
     @property
@@ -64,8 +90,9 @@ class Gather:
         return math.prod(self.passes) * math.prod(self.block) // self.vector
 
     def can_be_asynchronous(self, element_bytes: int) -> bool:
-        """cp.async moves 4 bytes or more, and cannot transpose."""
-        return self.load_axis == self.store_axis and self.vector * element_bytes >= 4
+        """cp.async moves 4 aligned bytes or more, and cannot transpose."""
+        plain = self.load_axis == self.store_axis and not self.shifted
+        return plain and self.vector * element_bytes >= 4
 
     def blocks(self, thread: Any) -> Iterator[tuple[Any, Any]]:
         """The corners of a thread's blocks. Those of the last pass may lie past the tile."""

@@ -36,6 +36,7 @@ class Schedule:
     workers: tuple[int, ...]  # threads or warpgroups that share a tile, along M and N
     teams: int = 1  # sets of workers that take turns, each on a tile of its own
     splits: int = 1  # of K
+    clustered: bool = False  # A tile's splits add up their sums through shared memory.
     shares: int = 1  # workgroups that hold the same slice of the filter, and share its pixels
     pitch: int = 0  # elements that a pixel of a few channels is widened to in shared memory
     scale: int = 0  # It is planned for dynamic extents of 2**scale times their typical values.
@@ -79,9 +80,13 @@ class Plan:
 
     @cached_property
     def kernel_problem(self) -> Contraction:
-        """What the main kernel computes: under split-K, partial sums."""
-        splits = self.schedule.splits
-        return self.problem if splits == 1 else self.problem.split(splits)[0]
+        """What the main kernel computes."""
+        return self.problem.split(self.schedule.splits)[0] if self.leaves_parts else self.problem
+
+    @property
+    def leaves_parts(self) -> bool:
+        """Whether the main kernel writes partial sums, for a second one to add."""
+        return self.schedule.splits > 1 and not self.schedule.clustered
 
     @cached_property
     def tiles(self) -> Size:

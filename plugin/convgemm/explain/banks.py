@@ -12,14 +12,13 @@ from convgemm_passes.model.families.matrix.memory import traffic as matrix_traff
 from convgemm_passes.model.families.thin.geometry import ROWS, Geometry
 from convgemm_passes.model.families.thin.memory import worker_at
 from convgemm_passes.model.families.wgmma import geometry as wgmma
+from convgemm_passes.model.families.wgmma.memory import staging_traffic
 from convgemm_passes.model.schedule import Plan
-from convgemm_passes.model.shared import Padding, SharedTile, conflicts
+from convgemm_passes.model.shared import Padding, SharedTile, Traffic, conflicts
 from convgemm_passes.model.types import BYTES
 
 WORD = 4  # bytes of a bank
 PICTURE_ROWS = 16
-
-Places = Sequence[tuple[int, int]]  # Each lane's line and byte.
 
 
 @dataclass(frozen=True)
@@ -54,45 +53,43 @@ def _fma(plan: Plan) -> Iterator[Tile]:
     for side in (0, 1):
         if not fma.is_direct(plan, side):
             reads, writes = fma.traffic(plan, side)
-            yield _of_lines(plan, side, fma.shared_tile(plan, side), reads.places, writes.places)
+            yield _of_lines(plan, side, fma.shared_tile(plan, side), reads, writes)
 
 
 def _matrix(plan: Plan) -> Iterator[Tile]:
     for side in (0, 1):
         reads, writes = matrix_traffic(plan, side)
-        yield _of_lines(plan, side, matrix.shared_tile(plan, side), reads.places, writes.places)
+        yield _of_lines(plan, side, matrix.shared_tile(plan, side), reads, writes)
 
 
 def _wgmma(plan: Plan) -> Iterator[Tile]:
     """The banks do not slow what TMA writes."""
     for side in (0, 1):
-        writes: Places = ()
+        writes = None
         if plan.schedule.copies[side] == "gather":
-            writes = wgmma.gather(plan, side).traffic(32, wgmma.element_bytes(plan)).places
+            writes = wgmma.gather(plan, side).traffic(32, wgmma.element_bytes(plan))
         tile = _of_lines(plan, side, wgmma.shared_tile(plan, side), _EIGHT_LINES, writes)
         copies = tile.copies if side in wgmma.streamed(plan) else plan.steps
         yield replace(tile, bytes=wgmma.slot_bytes(plan, side), copies=copies)
-    staging = wgmma.staging_tile(plan)
-    rows = [(lane // 8, lane % 8 * 16) for lane in range(32)]
-    narrow = BYTES[wgmma.staged_type(plan)] == 2
-    reads = rows if narrow else [(lane // 4, lane % 4 * 32) for lane in range(32)]
-    tile = _of_lines(plan, 2, staging, reads, _EIGHT_LINES if narrow else ())
+    tile = _of_lines(plan, 2, wgmma.staging_tile(plan), *staging_traffic(plan))
     yield replace(tile, copies=wgmma.consumer_warps(plan))
 
 
-_EIGHT_LINES = [(line, 0) for line in range(8)]  # What NVIDIA's matrix loads read at once.
+_EIGHT_LINES = Traffic([(line, 0) for line in range(8)], 16)  # What wgmma reads at once.
 
 
-def _of_lines(plan: Plan, side: int, tile: SharedTile, reads: Places, writes: Places) -> Tile:
+def _of_lines(
+    plan: Plan, side: int, tile: SharedTile, reads: Traffic, writes: Traffic | None
+) -> Tile:
     banks, bare = plan.target.chip.banks, replace(tile, padding=Padding())
 
-    def starts(layout: SharedTile, places: Places) -> list[int]:
-        return [layout.offset(line, byte) for line, byte in places]
+    def starts(layout: SharedTile, traffic: Traffic) -> list[int]:
+        return [layout.offset(line, byte) for line, byte in traffic.places]
 
     accesses = [
-        Access(kind, *(_ways(starts(layout, places), 16, banks) for layout in (tile, bare)))
-        for kind, places in (("read", reads), ("write", writes))
-        if places
+        Access(kind, *(_ways(starts(layout, x), x.width, banks) for layout in (tile, bare)))
+        for kind, x in (("read", reads), ("write", writes))
+        if x
     ]
     words = itertools.product(range(tile.lines), range(0, tile.line_bytes, WORD))
     return Tile(
@@ -102,7 +99,7 @@ def _of_lines(plan: Plan, side: int, tile: SharedTile, reads: Places, writes: Pl
         _spelled([tile.padding]),
         accesses,
         _picture({tile.offset(line, byte) // WORD: line for line, byte in words}, banks),
-        _first_words(starts(tile, reads), 16, banks),
+        _first_words(starts(tile, reads), reads.width, banks),
     )
 
 

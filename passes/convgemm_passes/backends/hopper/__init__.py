@@ -18,6 +18,8 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     plans, threads = plan.variants, WARPGROUP + 32 * geometry.consumer_warps(plan)
     kernel = Kernel(plan.target, parameters, threads, max(map(geometry.workgroups, plans)))
     kernel.attributes.append("nvvm.minctasm = 1 : i32")
+    if plan.schedule.clustered:
+        kernel.attributes.append(f"nvvm.cluster_dim = array<i32: {plan.schedule.splits}, 1, 1>")
     memory = SharedMemory.for_any_of(kernel, plans)
     remaining: Flag = True
     for variant in plans:

@@ -3,11 +3,13 @@
 import math
 from collections import ChainMap
 from collections.abc import Callable
+from itertools import islice
 
 from ...kernels import vectors
 from ...kernels.builder import Flag, Index, Value, all_of, equal, select
 from ...kernels.gather import Chunk, Step, chunks, load_chunks
 from ...kernels.tensor import Tensor, coordinate
+from ...kernels.unaligned import Shifted
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
@@ -17,6 +19,7 @@ from .ring import MAP_BYTES, Ring
 
 # A first coordinate at which a whole box lies outside the tensor, and so reads as zeros.
 _NOWHERE = -256
+_CHUNKS_AT_ONCE = 8  # in a thread's registers
 
 
 class _Copy:
@@ -28,7 +31,9 @@ class _Copy:
         self._tile, self._gather = geometry.shared_tile(plan, side), geometry.gather(plan, side)
         self._access = plan.problem.factors[side]
         self._width = BYTES[self._access.dtype]
-        self._tensor = Tensor(self._kernel, self._access, self._gather.dim, self._gather.vector)
+        source = self._kernel, self._access, self._gather.dim
+        shifted = self._gather.shifted
+        self._tensor = Shifted(*source) if shifted else Tensor(*source, self._gather.vector)
         self._base = address(self._kernel, self._tensor.memref, "i64")
         self._thread = self._kernel.thread % WARPGROUP
 
@@ -40,13 +45,16 @@ class _Copy:
 class PlainCopy(_Copy):
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         kernel = self._kernel
-        loaded = load_chunks(self._tensor, self._gather, self._thread, self._side, step)
+        loading = load_chunks(self._tensor, self._gather, self._thread, self._side, step)
+        loaded = list(islice(loading, _CHUNKS_AT_ONCE))
 
         def complete() -> None:
-            for chunk, value in loaded:
-                words = vectors.elements(vectors.bitcast(value, "vector<4xi32>"))
-                text = f"st.shared.v4.b32 [$0], {registers(1, 4)};"
-                ptx(kernel, text, self._destination(stage, chunk), *words, when=chunk.present)
+            while loaded:
+                for chunk, value in loaded:
+                    words = vectors.elements(vectors.bitcast(value, "vector<4xi32>"))
+                    text = f"st.shared.v4.b32 [$0], {registers(1, 4)};"
+                    ptx(kernel, text, self._destination(stage, chunk), *words, when=chunk.present)
+                loaded[:] = islice(loading, _CHUNKS_AT_ONCE)
             fence_for_async_reads(kernel)
             arrive(kernel, self._ring.arrival(stage, self._side))
 

@@ -112,6 +112,11 @@ def _check(plan: Plan) -> None:
         "give three tile sizes and two counts of workers",
     )
     require(min(numbers) > 0, "the schedule is malformed", "make its sizes and counts positive")
+    require(
+        name == "wgmma" or not schedule.clustered,
+        f"the family {name} has no clusters",
+        "set clustered = false",
+    )
     only = next(
         (x for x in (rows.ROWS, pool.POOL) if FAMILIES[x].suits(plan.problem, plan.target)), name
     )
@@ -125,6 +130,8 @@ def ranked(problem: Contraction, target: Target, most: int | None = None) -> lis
     found = _special(problem, target)[:most]
     if not found or general is not direct:
         found = [*found, *_ranked(general, problem, target)]
+    if general is wgmma and len(found) < (most or 0) and len(_sizes(problem)) == 1:
+        found += wgmma.candidates(problem, target, 4 * (most or 0))  # Past its shortlist.
     return _cheapest(found, _sizes(problem), target)
 
 

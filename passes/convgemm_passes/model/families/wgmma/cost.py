@@ -23,7 +23,8 @@ from .geometry import (
 
 _LAUNCH, _TENSOR_MAP, _TILE, _STEP, _LOAD_LATENCY = 2900, 2000, 100, 25, 500
 _TMA_BOX, _TMA_LINE, _TMA_CLIPPED_LINE = 22, 1.15, 2.1
-_GATHER, _GATHER_LOAD = 50, 25
+_GATHER, _GATHER_LOAD, _SHIFTED_LOAD = 50, 25, 60
+CLUSTER_CYCLES, _SECOND_LAUNCH = 1200, 2000
 # The share of a gather's issue time that the products lose too.
 _INTERFERENCE = 0.75
 
@@ -49,13 +50,22 @@ def cycles(plan: Plan) -> float:
         + 8 / run_length(plan)
     )
     drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
+    drain /= schedule.splits if schedule.clustered else 1
     loop, waves = plan.mean_steps * step + _TILE, ceil_div(tiles, workgroups(plan))
     later = loop + drain if schedule.teams == 1 else overlapped(4, loop, (loop + drain) / 2)
     start: float = _LAUNCH + _TENSOR_MAP * (schedule.copies != ("gather", "gather"))
     if schedule.resident:
         start += plan.steps * max(_copy_cycles(plan, (1,))) / 4
     busy = overlapped(2.5, loop + drain + (waves - 1) * later, 0.87 * plan.dram_cycles)
-    return float(start + busy + split_cycles(plan.problem, plan.target, schedule.splits))
+    return float(start + busy + _joining_cycles(plan))
+
+
+def _joining_cycles(plan: Plan) -> float:
+    """What it takes to add up the parts of a split sum."""
+    (rows, columns, _), splits = plan.schedule.tile, plan.schedule.splits
+    if plan.schedule.clustered:
+        return CLUSTER_CYCLES + 4 * rows * columns / plan.target.chip.cache_bytes
+    return split_cycles(plan.problem, plan.target, splits) + _SECOND_LAUNCH * (splits > 1)
 
 
 def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, float]:
@@ -76,7 +86,8 @@ def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, floa
             engine += share * rows.per_tile * k.per_tile * (_TMA_BOX + outer.box_volume * line)
             size *= share * (1.1 + 12.8 / (length * element_bytes(plan)))
         else:
-            threads += _GATHER + _GATHER_LOAD * gather(plan, side).loads
+            copy = gather(plan, side)
+            threads += _GATHER + (_SHIFTED_LOAD if copy.shifted else _GATHER_LOAD) * copy.loads
             threads += _LOAD_LATENCY * (not is_asynchronous(plan, side))
         # The cache answers at once what neighbouring units ask for at the same time. They share
         # an operand along the other's tiles, and an image where each tile is a single tap.

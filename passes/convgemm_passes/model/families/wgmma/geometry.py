@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
-from ...gather import Gather
+from ...contraction import Axis
+from ...gather import Gather, can_shift
 from ...halo import Halo, halo_of
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div, typical
+from ...target import Target
 from ...tensor_map import LONGEST_SIDE, MapAxis, tensor_map
 from ...tiling import Tiling
 from ...types import BYTES
@@ -20,7 +23,7 @@ STRIP = 64  # columns that a warp passes through shared memory at a time
 RING_ALIGNMENT = 1024
 CONTROL_BYTES = 512  # drafts of tensor maps, and barriers
 
-MOST_STAGES, MOST_ACCUMULATORS = 12, 128
+MOST_STAGES, MOST_ACCUMULATORS, LARGEST_CLUSTER = 12, 128, 8
 
 
 def workgroups(plan: Plan) -> int:
@@ -31,10 +34,16 @@ def workgroups(plan: Plan) -> int:
     return min(plan.tiles, units) if isinstance(plan.tiles, int) else units
 
 
+def cluster_units(target: Target, size: int) -> int:
+    """A cluster stays within a group of 16 or 18 units, so some of each may be left over."""
+    return target.chip.units if size <= 2 else target.chip.units * 10 // 11
+
+
 def can_keep_b(plan: Plan) -> bool:
     units, columns = plan.target.chip.units, plan.tilings[1].tiles
     return (
-        not plan.kernel_problem.batch
+        not plan.problem.batch
+        and plan.schedule.splits == 1
         and isinstance(plan.tilings[2].tiles, int)
         and isinstance(columns, int)
         and units % columns <= units // 32
@@ -53,7 +62,9 @@ def streamed(plan: Plan) -> tuple[int, ...]:
 
 def transposed(plan: Plan, side: int) -> bool:
     """Whether the operand's shared tile runs along M or N, as its tensor does, and not along K."""
-    return runs_along_rows(plan.problem.factors[side], plan.tilings[side].dims)
+    access, rows = plan.problem.factors[side], plan.tilings[side]
+    shifted = BYTES[access.dtype] == 2 and rows.box[-1] % 8 == 0 and can_shift(access, rows.dims)
+    return shifted or runs_along_rows(access, rows.dims)
 
 
 def shared_tile(plan: Plan, side: int) -> SharedTile:
@@ -88,10 +99,39 @@ def staging_tile(plan: Plan) -> SharedTile:
     return SharedTile(16, 128, plan.schedule.padding[2] if plan.schedule.padding else Padding())
 
 
+def staged_at(plan: Plan, row: Any, column: Any) -> tuple[Any, Any]:
+    """The line and the byte of an element of a strip."""
+    width = BYTES[staged_type(plan)]
+    line, byte = divmod(column * width, 128)
+    return row * (width // 2) + line, byte
+
+
+def parts_tile(plan: Plan) -> SharedTile:
+    """In a cluster, a workgroup's sums take the place of its stages."""
+    rows, columns, _ = plan.schedule.tile
+    return SharedTile(rows, 4 * columns, Padding(32))
+
+
+def has_room_for_parts(plan: Plan) -> bool:
+    room = plan.schedule.stages * stage_bytes(plan)
+    return not plan.schedule.clustered or parts_tile(plan).bytes <= room
+
+
 def run_length(plan: Plan) -> int:
     """How many neighbouring outputs a lane takes through the epilogue at once."""
-    problem = plan.kernel_problem
-    return problem.out.vector(problem.n[-1], math.gcd(8, plan.schedule.boxes[1][-1]))
+    problem, longest = plan.kernel_problem, 4 if plan.schedule.clustered else 8
+    return problem.out.vector(problem.n[-1], math.gcd(longest, plan.schedule.boxes[1][-1]))
+
+
+def has_ragged_rows(plan: Plan) -> bool:
+    """Whether the result's rows are long, and start anywhere in a sector of memory."""
+    problem, last = plan.kernel_problem, plan.kernel_problem.n[-1]
+    return (
+        len(problem.n) == 1
+        and problem.out.axes[-1:] == (Axis.along(last),)
+        and problem.out.vector(last, 4) == run_length(plan) <= 2
+        and min(plan.schedule.tile[1], typical(last.extent)) > STRIP
+    )
 
 
 def live_depths(plan: Plan) -> list[int]:
@@ -148,9 +188,8 @@ def _plain_map(plan: Plan, side: int) -> list[MapAxis] | None:
 def gather(plan: Plan, side: int) -> Gather:
     access, tilings = plan.problem.factors[side], plan.tilings
     store_axis = 0 if transposed(plan, side) else 1
-    return Gather.of(
-        access, tilings[side], tilings[2], 16 // element_bytes(plan), store_axis, WARPGROUP
-    )
+    chunk = 16 // element_bytes(plan)
+    return Gather.of(access, tilings[side], tilings[2], chunk, store_axis, WARPGROUP, shifts=True)
 
 
 def is_asynchronous(plan: Plan, side: int) -> bool:

@@ -7,6 +7,7 @@ from ..tiled import check_boxes, check_stages
 from .geometry import (
     CONTROL_BYTES,
     DEPTH_BYTES,
+    LARGEST_CLUSTER,
     MOST_ACCUMULATORS,
     MOST_STAGES,
     RING_ALIGNMENT,
@@ -15,10 +16,12 @@ from .geometry import (
     can_keep_b,
     consumer_warps,
     element_bytes,
+    has_room_for_parts,
     possible_copies,
     slot_bytes,
     stage_bytes,
     staging_tile,
+    workgroups,
 )
 from .memory import swizzles
 
@@ -49,6 +52,12 @@ def check(plan: Plan) -> None:
         f"make it a multiple of {[SLAB * sharing, 16, DEPTH_BYTES // element_bytes(plan)]}, "
         f"with at most {MOST_ACCUMULATORS * WARPGROUP * sharing} outputs",
     )
+    if schedule.clustered:
+        require(
+            1 < schedule.splits <= LARGEST_CLUSTER and workgroups(plan) == plan.tiles,
+            f"a cluster has 2 to {LARGEST_CLUSTER} workgroups, each with one tile",
+            "set clustered = false",
+        )
     if not schedule.copies:
         return
     require(len(schedule.copies) == 2, "there are two operands", "name a copy for each")
@@ -76,3 +85,4 @@ def check(plan: Plan) -> None:
         other += plan.steps * slot_bytes(plan, 1)
     require(schedule.stages <= MOST_STAGES, "there are too many stages", f"use {MOST_STAGES}")
     check_stages(plan, stage_bytes(plan), other, fewest=2)
+    require(has_room_for_parts(plan), "the stages cannot hold a tile's sums", "use more stages")

@@ -4,19 +4,23 @@ from dataclasses import replace
 
 from ...schedule import Plan, Schedule
 from ...shared import PADDINGS, Padding, SharedTile, Traffic, best_padding
+from ...types import BYTES
 from .cost import cycles
 from .geometry import (
     CONTROL_BYTES,
     MOST_STAGES,
     RING_ALIGNMENT,
+    STRIP,
     can_keep_b,
     consumer_warps,
     element_bytes,
     gather,
     possible_copies,
+    run_length,
     shared_tile,
     slot_bytes,
     stage_bytes,
+    staged_at,
     staged_type,
     staging_tile,
     transposed,
@@ -53,14 +57,20 @@ def pad(plan: Plan) -> tuple[Padding, ...]:
         writes = gather(plan, side).traffic(32, element_bytes(plan))
         return best_padding(shared_tile(plan, side), swizzles(plan, side), (writes,), banks)
 
-    if staged_type(plan) in ("f16", "bf16"):
-        writes = Traffic([(lane % 16, lane // 16 * 16) for lane in range(32)], 16)
-        reads = Traffic([(lane // 8, lane % 8 * 16) for lane in range(32)], 16)
-    else:
-        writes = Traffic([(lane // 4 * 2, lane % 4 * 8) for lane in range(32)], 8)
-        reads = Traffic([(lane // 4, lane % 4 * 32) for lane in range(32)], 16)
     small = [p for p in PADDINGS if p.pad <= 16]
-    return swizzle(0), swizzle(1), best_padding(staging_tile(plan), small, (writes, reads), banks)
+    staging = best_padding(staging_tile(plan), small, staging_traffic(plan), banks)
+    return swizzle(0), swizzle(1), staging
+
+
+def staging_traffic(plan: Plan) -> tuple[Traffic, Traffic]:
+    """The reads and the writes that take a strip through shared memory."""
+    width, length, lanes = BYTES[staged_type(plan)], run_length(plan), range(32)
+    across, size = min(STRIP // length, 32), min(length * width, 16)
+    places = [staged_at(plan, lane // across, lane % across * length) for lane in lanes]
+    reads = Traffic(places, size, staging_tile(plan).lines * 128 // (32 * size))
+    if width == 2:
+        return reads, Traffic([staged_at(plan, x % 16, x // 16 * 8) for x in lanes], 16, 4)
+    return reads, Traffic([staged_at(plan, x // 4, x % 4 * 2) for x in lanes], 8, 8)
 
 
 def swizzles(plan: Plan, side: int) -> list[Padding]:

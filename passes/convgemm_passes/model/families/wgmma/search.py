@@ -7,28 +7,32 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ...contraction import Access, Axis, Contraction, Space, volume
+from ...gather import can_shift
 from ...patches import best_patch
-from ...schedule import Plan, Schedule, split_choices, split_cycles
+from ...schedule import Plan, Schedule, longest_sum, split_choices, split_cycles
 from ...size import ceil_div, typical
 from ...target import Target
 from ...tiling import Tiling, line_box
 from ...types import BYTES
 from ..tiled import runs_along_rows
 from . import halos
+from .cost import CLUSTER_CYCLES
 from .geometry import (
     DEPTH_BYTES,
+    LARGEST_CLUSTER,
     MOST_ACCUMULATORS,
     SLAB,
+    cluster_units,
+    has_room_for_parts,
 )
 from .halos import Choice
 from .memory import promote
 
-_SHORTLIST = 160
 # Rows of a tile, warpgroups that share it, teams.
 _ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2))
 
 
-def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
+def candidates(problem: Contraction, target: Target, shortlist: int = 160) -> Iterator[Schedule]:
     plain, haloed = list[tuple[float, Plan]](), list[tuple[float, Plan]]()
     for rows, sharing, teams in _ARRANGEMENTS:
         most = min(2 * MOST_ACCUMULATORS * SLAB * sharing // rows, 256)
@@ -38,10 +42,10 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
             plain += _estimates(problem, target, choices, *arrangement)
         for overlapping in _with_halos(problem, m, n, most):
             haloed += _estimates(problem, target, overlapping, *arrangement)
-    for plans, count in ((plain, _SHORTLIST), (haloed, _SHORTLIST // 4)):
+    for plans, count in ((plain, shortlist), (haloed, shortlist // 4)):
         for _, plan in heapq.nsmallest(count, plans, key=lambda entry: entry[0]):
             schedule = promote(plan)
-            if schedule.stages >= 3:
+            if schedule.stages >= 3 and has_room_for_parts(replace(plan, schedule=schedule)):
                 yield schedule
 
 
@@ -62,6 +66,20 @@ def _estimates(
         estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step
         split = plan if splits == 1 else Plan(problem, replace(schedule, splits=splits), target)
         yield estimate + split_cycles(problem, target, splits), split
+    for splits in _cluster_sizes(plan) if teams == 1 or rows == SLAB else ():
+        joined = Plan(problem, replace(schedule, splits=splits, clustered=True), target)
+        yield ceil_div(steps, splits) * step + CLUSTER_CYCLES, joined
+
+
+def _cluster_sizes(plan: Plan) -> set[int]:
+    """The largest under which all of a GEMM's workgroups run at once, and half of that."""
+    if not isinstance(plan.tiles, int):
+        return set()
+    most = min(LARGEST_CLUSTER, plan.steps // 2)
+    fitting = [n for n in range(1, most + 1) if n * plan.tiles <= cluster_units(plan.target, n)]
+    sizes = (max(max(fitting, default=1) // share, 1) for share in (1, 2))
+    short = ceil_div(volume(plan.problem.k), longest_sum(plan.target.chip.units))
+    return {ceil_div(plan.steps, ceil_div(plan.steps, n)) for n in sizes if n >= short} - {1}
 
 
 def _with_halos(
@@ -80,7 +98,7 @@ def _line_lengths(access: Access, space: Space) -> list[int]:
     """Box lengths along a contiguous dimension: a shorter one only where it wastes less."""
     width, extent = BYTES[access.dtype], typical(space[-1].extent)
     vector = access.vector(space[-1], 16)
-    if vector * width < 16:
+    if vector * width < 16 and not can_shift(access, space):
         return [vector]
     lengths = [128 // width]
     for length in (64 // width, 32 // width, 16 // width):
@@ -110,9 +128,12 @@ def _depths(problem: Contraction) -> list[Choice]:
     """Choices of the tile's K, each with its box."""
     k, width = problem.k, BYTES[problem.a.dtype]
     full, unit = 128 // width, DEPTH_BYTES // width
-    contiguous = max(problem.factors, key=lambda x: x.vector(k[-1], 16))
+    contiguous = max(problem.factors, key=lambda x: (x.vector(k[-1], 16), can_shift(x, k)))
     sides = zip(problem.factors, (problem.m, problem.n), strict=True)
-    scalar = any(x.vector(k[-1], 2) == 1 and not runs_along_rows(x, rows) for x, rows in sides)
+    scalar = any(
+        x.vector(k[-1], 2) == 1 and not (can_shift(x, k) or _is_turned(x, rows))
+        for x, rows in sides
+    )
     choices = []
     for length in _line_lengths(contiguous, k):
         needed = Tiling(k, line_box(k, length), max(length, unit))
@@ -124,6 +145,9 @@ def _depths(problem: Contraction) -> list[Choice]:
             (n, box) for n in (64, 112, 96, 80, 48) for box in _patch(problem, k, n, exact=True)
         ]
         choices += sorted(exact, key=lambda x: _cost_of_k(k, *x))[:1] + exact[:1]
+    if any(can_shift(x, space) for x in problem.factors for space in (k, problem.m, problem.n)):
+        # Each step waits for its loads, so fewer steps wait less.
+        choices += [(2 * depth, box) for depth, box in choices if depth == full < volume(k)]
     return list(dict.fromkeys(choices))
 
 
@@ -135,10 +159,15 @@ def _cost_of_k(k: Space, depth: int, box: tuple[int, ...]) -> float:
 
 def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ...]]:
     access, space = problem.factors[side], (problem.m, problem.n)[side]
+    lines = [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
     if runs_along_rows(access, space):
-        return [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
+        return lines
     flat = line_box(space, problem.out.vector(space[-1], 8))
-    return [*_patch(problem, space, size), flat]
+    return [*(lines if _is_turned(access, space) else _patch(problem, space, size)), flat]
+
+
+def _is_turned(access: Access, rows: Space) -> bool:
+    return runs_along_rows(access, rows) or (BYTES[access.dtype] == 2 and can_shift(access, rows))
 
 
 def _widths(problem: Contraction, most: int) -> list[Choice]:
