@@ -50,7 +50,8 @@ def seeded_model(name: str, side: int) -> nn.Module:
         if isinstance(layer, nn.BatchNorm2d | nn.LayerNorm):
             # As after training, a block adds little to its input. Otherwise errors compound.
             layer.weight.uniform_(0.5, 1.5).mul_(0.2 if path.endswith(_BRANCH_ENDS) else 1)
-            layer.bias.normal_(0, 0.2)
+            # Around zero, each activation would magnify f16's rounding, in PyTorch too.
+            layer.bias.normal_(0.75, 0.2)
             layer.momentum = 1.0
         if hasattr(layer, "layer_scale"):  # At 1e-6 it would hide any fault in its block.
             layer.layer_scale.uniform_(0.1, 0.5)

@@ -1,6 +1,7 @@
 """Thin helpers on `iree.runtime`. Compiled modules do not need them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import iree.runtime as rt
@@ -38,18 +39,29 @@ def to_device(array: npt.ArrayLike, driver: str) -> rt.DeviceArray:
 
 def to_host(array: rt.DeviceArray) -> npt.NDArray[Any]:
     """Copies an array from the device. Unlike `DeviceArray.to_host`, it works on lavapipe."""
+    if 0 in array.shape:
+        return np.empty(array.shape, array.dtype)
+    return np.array(staged(array, staging_buffer))
+
+
+def staged(
+    array: rt.DeviceArray, allocate: Callable[[rt.HalDevice, int], rt.HalBuffer]
+) -> npt.NDArray[Any]:
+    """A view of the array's copy in a staging buffer."""
     device, view = array._device, array._buffer_view
-    if 0 in view.shape:
-        return np.empty(view.shape, array.dtype)
     source = view.get_buffer()
-    staging = device.allocator.allocate_buffer(
-        memory_type=int(rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE),
-        allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
-        allocation_size=source.byte_length(),
-    )
+    staging = allocate(device, source.byte_length())
     copy(device, source, staging)
     contents = staging.map().asarray([view.byte_length], np.dtype(np.uint8))
-    return np.array(contents.view(array.dtype).reshape(view.shape))
+    return np.asarray(contents.view(array.dtype).reshape(view.shape))
+
+
+def staging_buffer(device: rt.HalDevice, size: int) -> rt.HalBuffer:
+    return device.allocator.allocate_buffer(
+        memory_type=int(rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE),
+        allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
+        allocation_size=size,
+    )
 
 
 def copy(device: rt.HalDevice, source: rt.HalBuffer, target: rt.HalBuffer) -> None:

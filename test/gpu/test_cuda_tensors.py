@@ -1,6 +1,8 @@
 """convgemm.load with PyTorch's CUDA tensors. Set CONVGEMM_TEST_TARGET=sm_90 or sm_80."""
 
+import os
 import resource
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,6 +58,14 @@ def test_threads_call_one_module(module):
         assert torch.equal(tensor.cpu(), torch.from_numpy(array))
 
 
+def device_bytes():
+    """This process's, since other tests share the GPU. In a container, those of all processes."""
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    lines = subprocess.check_output(query, text=True).splitlines()
+    megabytes = dict(map(int, line.split(",")) for line in lines)
+    return megabytes.get(os.getpid(), sum(megabytes.values())) << 20
+
+
 def test_many_calls_leak_nothing_and_give_the_same_bits(module):
     inputs = random_inputs()
     first = module(*inputs)
@@ -65,7 +75,7 @@ def test_many_calls_leak_nothing_and_give_the_same_bits(module):
         for _ in range(calls):
             assert torch.equal(module(*inputs).view(torch.int32), first.view(torch.int32))
         host = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-        return host, -torch.cuda.mem_get_info()[0]
+        return host, device_bytes()
 
     for before, after in zip(bytes_after(2000), bytes_after(100_000), strict=True):
         assert after - before < 4e6  # 40 bytes a call

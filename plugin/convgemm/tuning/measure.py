@@ -30,7 +30,7 @@ def measure(task: Task, vmfb: bytes, repeats: int, check: bool, span: float = _S
 
 
 def verify(task: Task, result: Any) -> None:
-    if mistake := reference(task).mistake(runtime.to_host(result)):
+    if mistake := reference(task).mistake(runtime.staged(result, _staging)):
         _arguments.cache_clear()  # It may have written over them.
         raise Failure(WRONG, mistake)
 
@@ -55,6 +55,7 @@ def seconds(function: Any, arguments: list[Any]) -> float:
 
 
 _load = lru_cache(maxsize=8)(runtime.load)
+_staging = lru_cache(maxsize=1)(runtime.staging_buffer)  # To pin memory takes longer than a copy.
 reference = lru_cache(maxsize=1)(Reference)
 
 
