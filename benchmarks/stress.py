@@ -12,10 +12,11 @@ import sys
 import tempfile
 import timeit
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from iree.compiler import compile_str, ir
+from iree.compiler import ir
 
 import convgemm
 from convgemm import runtime
@@ -83,17 +84,27 @@ def models(folder: Path, counts: list[int], megabytes: list[int]) -> Iterator[tu
         yield name, path
 
 
-def call_overhead() -> float:
-    """Microseconds, with the argument on the device. The CPU's driver has the steadiest times."""
-    source = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
-    vmfb = compile_str(source, target_backends=["vmvx"])
-    ours, theirs = convgemm.load(vmfb), runtime.load(vmfb, "local-task").main
+def print_overhead() -> None:
+    """Of a call whose argument is on this machine's GPU, over the same call of iree.runtime."""
+    source = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+        %y = arith.addf %x, %x : tensor<4xf32>
+        return %y : tensor<4xf32> }"""
+    vmfb = convgemm.compile(source)
+    ours = convgemm.load(vmfb)
     x = ours.to_device(np.zeros(4, np.float32))
-    rounds = [
-        [timeit.timeit(lambda f=f: f(x), number=200) for f in (ours, theirs)] for _ in range(50)
-    ]
-    with_layer, without = map(min, zip(*rounds, strict=True))
-    return (with_layer - without) / 200 * 1e6
+    calls = {
+        "iree.runtime": partial(runtime.load(vmfb, ours.device.driver).main, x),
+        "convgemm.load": partial(ours, x),
+    }
+    if ours.device.driver == "cuda":
+        import torch
+
+        calls["with PyTorch's tensors"] = partial(ours, torch.zeros(4, device="cuda"))
+    rounds = [[timeit.timeit(call, number=50) / 50 for call in calls.values()] for _ in range(100)]
+    print(f"µs a call on {ours.device.name}, and over iree.runtime's in the same round")
+    for name, times in zip(calls, np.transpose(rounds) * 1e6, strict=True):
+        more = np.median(times - np.transpose(rounds)[0] * 1e6)
+        print(f"{name:24}{np.median(times):8.1f}{more:+8.1f}")
 
 
 def main() -> None:
@@ -113,7 +124,7 @@ def main() -> None:
             passes, _ = compile_cost(model, arguments.target, "--compile-to=preprocessing", *elided)
             kernels = Path(f"{model}.out").read_text().count("hal.executable.source")
             print(f"{name:20}{seconds:12.1f}{passes:16.1f}{peak:9.0f}{kernels:9}", flush=True)
-    print(f"convgemm.load adds {call_overhead():.1f} µs to a call")
+    print_overhead()
 
 
 if __name__ == "__main__":

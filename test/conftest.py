@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from convgemm import runtime
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests themselves run in parallel.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # And they share the GPU.
 settings.register_profile(
     "seeded",
     database=None,

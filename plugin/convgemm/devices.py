@@ -1,15 +1,14 @@
 """The GPUs of this machine, and how to compile for each."""
 
-import ctypes
 import functools
 import re
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import iree.runtime as rt
 
+from . import cuda
 from .errors import Error
 
 SOFTWARE = "llvmpipe"
@@ -17,7 +16,6 @@ DRIVERS = ("cuda", "hip", "vulkan")
 REMEDY = "install your GPU's driver, or mesa-vulkan-drivers for software Vulkan"
 
 _NEWEST_CUDA = 90  # Later GPUs get sm_80, whose PTX their driver compiles.
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # From CUdevice_attribute.
 # By a pattern for the name that Vulkan gives a device.
 _VULKAN_TARGETS = {
     SOFTWARE: SOFTWARE,
@@ -85,26 +83,8 @@ def vulkan_target(name: str) -> str:
     return next((y for x, y in _VULKAN_TARGETS.items() if re.search(x, name)), _ANY_VULKAN)
 
 
-@functools.cache
-def cuda_context_setter() -> Callable[[], object]:
-    """IREE makes its CUDA context current only in the thread that opened the device."""
-    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), _first_gpu(cuda))
-    return functools.partial(cuda.cuCtxSetCurrent, context)
-
-
-def _first_gpu(cuda: ctypes.CDLL) -> ctypes.c_int:
-    """IREE has initialised CUDA by now."""
-    device = ctypes.c_int()
-    cuda.cuDeviceGet(ctypes.byref(device), 0)
-    return device
-
-
 def _cuda_target() -> str:
-    cuda, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
-    cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, _first_gpu(cuda))
-    cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, _first_gpu(cuda))
-    capability = major.value * 10 + minor.value
+    capability = cuda.first_gpu().capability
     return f"sm_{capability}" if capability <= _NEWEST_CUDA else "sm_80"
 
 

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import iree.runtime as rt
 import numpy.typing as npt
 
-from . import devices, runtime, sharing
+from . import cuda, devices, runtime, sharing
 from .errors import Error
 
 # A module has no record of its device but the message with which it would refuse another.
@@ -57,16 +56,19 @@ class Module:
     """Calling it calls `main`, or its only function. `module["name"]` is any of them.
 
     NumPy arrays give NumPy arrays. If an argument is on the GPU, the results stay there: they are
-    PyTorch's tensors if it is one, and otherwise `iree.runtime.DeviceArray`s. A call returns when
-    its results are complete. Calls from several threads take turns.
+    arrays of its library, be that PyTorch, CuPy, JAX or `iree.runtime`. A call returns when its
+    results are complete. Calls from several threads take turns.
     """
 
     def __init__(self, code: rt.VmModule, device: devices.Device) -> None:
         self.device = device
         self.functions = tuple(x for x in code.function_names if not re.match(r"__|.*\$async$", x))
         self._config = runtime.config(device.driver)
-        self._enter = devices.cuda_context_setter() if device.driver == "cuda" else lambda: None
+        self._enter = cuda.first_gpu().enter if device.driver == "cuda" else lambda: None
         self._enter()
+        self._sharing = (
+            sharing.Sharing(device.driver) if device.driver == sharing.SAME_MEMORY[1] else None
+        )
         bound = rt.load_vm_module(code, self._config)
         self._invokers = {name: bound[name] for name in self.functions}
         self._default = self.functions[0] if len(self.functions) == 1 else "main"
@@ -85,7 +87,7 @@ class Module:
         """Copies an array to the module's GPU, where it can serve many calls."""
         self._enter()
         try:
-            host = sharing.to_numpy(array) if _is_tensor(array) else array
+            host = sharing.to_numpy(array) if sharing.is_tensor(array) else array
             return runtime.to_device(host, self.device.driver)
         except (TypeError, ValueError, RuntimeError) as error:
             raise Error(f"cannot copy this {type(array).__name__} to the GPU: {error}") from None
@@ -102,43 +104,28 @@ class Module:
 
     def _call(self, name: str, *arguments: Any) -> Any:
         self._enter()
-        # `borrowed` keeps PyTorch's memory alive until the call has returned.
-        inputs, borrowed, stay = [], [], False
+        inputs, shared, like, stay = [], self._sharing, None, False
+        held: sharing.Held = {}
         for x in arguments:
             if isinstance(x, rt.DeviceArray):
                 if x._device is not self._config.device:
                     raise Error("an argument is on another device: use this module's to_device")
                 stay = True
-            elif _is_tensor(x) and self._shares_memory(x):
-                borrowed.append(sharing.dense(x))
-                # An empty tensor has no memory to lend.
-                x = (
-                    sharing.borrow(borrowed[-1], self._config.device)
-                    if x.numel()
-                    else self.to_device(x)
-                )
+            elif shared and (borrowed := shared.borrow(x, held)) is not None:
+                like, x = x if like is None else like, borrowed
             elif type(x) not in (int, float, bool):
                 x = self.to_device(x)
             inputs.append(x)
-        if borrowed:
-            sharing.await_stream(borrowed[0])
         try:
             with self._lock:
                 results = self._invokers[name](*inputs)
         except (ValueError, RuntimeError, IndexError) as error:
             raise Error(f"{name}({_described(inputs)}) failed: {_cause(error)}") from None
-        if borrowed:
-            return _each(results, lambda y: sharing.to_tensor(y, like=borrowed[0]))
+        if shared and not shared.keeps_pool:
+            _each(results, shared.keep_pool)
+        if shared and like is not None:
+            return _each(results, lambda y: shared.lend(y, like, held))
         return results if stay else _each(results, runtime.to_host)
-
-    def _shares_memory(self, tensor: Any) -> bool:
-        if tensor.is_cuda and self.device.driver == "cuda" and tensor.device.index:
-            raise Error(f"an argument is on {tensor.device}, but the module is on cuda:0")
-        return (tensor.device.type, self.device.driver) == sharing.SAME_MEMORY
-
-
-def _is_tensor(x: object) -> bool:
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
 
 
 def _each(results: Any, convert: Callable[[rt.DeviceArray], Any]) -> Any:

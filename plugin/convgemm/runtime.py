@@ -64,6 +64,16 @@ def staging_buffer(device: rt.HalDevice, size: int) -> rt.HalBuffer:
     )
 
 
+def duplicate(array: rt.DeviceArray) -> rt.DeviceArray:
+    device, view = array._device, array._buffer_view
+    source = view.get_buffer()
+    target = device.allocator.allocate_buffer(
+        int(rt.MemoryType.DEVICE_LOCAL), int(rt.BufferUsage.DEFAULT), source.byte_length()
+    )
+    copy(device, source, target)
+    return rt.DeviceArray(device, rt.HalBufferView(target, view.shape, view.element_type))
+
+
 def copy(device: rt.HalDevice, source: rt.HalBuffer, target: rt.HalBuffer) -> None:
     """Returns when the copy is complete."""
     copied = device.create_semaphore(0)

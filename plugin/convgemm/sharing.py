@@ -1,56 +1,29 @@
-"""Lends PyTorch's CUDA tensors to IREE through DLPack, and gives it results back."""
+"""Lends other libraries' CUDA arrays to IREE through DLPack, and lends them its results."""
 
-import ctypes
 import sys
-import threading
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, TypeAlias
 
 import iree.runtime as rt
 import numpy as np
 import numpy.typing as npt
 
-from . import runtime
+from . import cuda, dlpack, runtime
+from ._buffers import Addresses
+from .errors import Error
 
-# PyTorch's kind of device, and IREE's driver.
-SAME_MEMORY = ("cuda", "cuda")
+# DLPack's kind of device, and IREE's driver.
+SAME_MEMORY = (dlpack.CUDA, "cuda")
+
+# What must stay alive while IREE uses it, by its address.
+Held: TypeAlias = dict[int, object]
 
 _ALIGNMENT = 64  # IREE compiles for it. convgemm's own kernels need 16.
-_TENSOR_BYTES, _MANAGED_BYTES = 48, 64  # DLTensor, and with a context and a deleter after it.
-_NAME = b"dltensor"
+_REMEMBERED = 64  # PyTorch's allocator gives the same few addresses again and again.
 
 
-def _function(library: Any, name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, library))
-
-
-_pointer = ctypes.c_void_p
-_contents = _function(
-    ctypes.pythonapi, "PyCapsule_GetPointer", _pointer, ctypes.py_object, ctypes.c_char_p
-)
-_capsule = _function(
-    ctypes.pythonapi, "PyCapsule_New", ctypes.py_object, _pointer, ctypes.c_char_p, _pointer
-)
-# One of IREE's threads may release a buffer last. PyTorch's deleter would make that thread wait
-# for the interpreter's lock, so IREE gets this record instead. It has no deleter, and is never
-# freed: IREE reads the tensor's description at once, but the deleter only at the release.
-_record = _function(ctypes.CDLL(None), "calloc", _pointer, ctypes.c_size_t, ctypes.c_size_t)(
-    1, _MANAGED_BYTES
-)
-_record_lock = threading.Lock()
-
-
-def dense(tensor: Any) -> Any:
-    """The tensor itself, unless it is strided or misaligned."""
-    tensor = tensor.detach().contiguous()
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
-
-
-def borrow(tensor: Any, device: rt.HalDevice) -> rt.DeviceArray:
-    """The same memory. The caller keeps `tensor` alive for as long as IREE uses it."""
-    original = sys.modules["torch"].to_dlpack(tensor)
-    with _record_lock:
-        ctypes.memmove(_record, _contents(original, _NAME), _TENSOR_BYTES)
-        return rt.DeviceArray(device, device.from_dlpack_capsule(_capsule(_record, _NAME, None)))
+def is_tensor(x: object) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
 
 
 def to_numpy(tensor: Any) -> npt.NDArray[Any]:
@@ -60,20 +33,93 @@ def to_numpy(tensor: Any) -> npt.NDArray[Any]:
     return np.asarray(contents).view(dtype).reshape(tensor.shape)
 
 
-def await_stream(tensor: Any) -> None:
-    """IREE's stream is private and waits for no other, so the host waits for PyTorch's."""
-    if tensor.is_cuda:
-        sys.modules["torch"].cuda.current_stream(tensor.device).synchronize()
+class Sharing:
+    """For one device whose memory other libraries use too."""
+
+    def __init__(self, driver: str) -> None:
+        self._driver, self._device, self._kind = (
+            driver,
+            runtime.config(driver).device,
+            SAME_MEMORY[0],
+        )
+        self._gpu = cuda.first_gpu() if self._kind == dlpack.CUDA else None
+        self._addresses = Addresses(self._device, self._kind)
+        self._borrowed: dict[object, rt.DeviceArray] = {}
+        self.keeps_pool = self._gpu is None
+
+    def borrow(self, x: Any, held: Held) -> rt.DeviceArray | None:
+        """An array in this memory, once the work that writes it is done, or None for any other.
+
+        IREE's stream is private and waits for no other, so the host does the waiting.
+        """
+        if is_tensor(x):
+            kind, number = (dlpack.CUDA, x.get_device()) if x.is_cuda else (dlpack.CPU, 0)
+            borrow = self._borrow_tensor
+        elif hasattr(x, "__dlpack_device__") and not isinstance(x, np.ndarray):
+            (kind, number), borrow = x.__dlpack_device__(), self._borrow_array
+        else:
+            return None
+        if kind == self._kind and number:
+            raise Error(f"an argument is on cuda:{number}, but the module is on cuda:0")
+        return borrow(x, held) if kind == self._kind else None
+
+    def lend(self, array: rt.DeviceArray, like: Any, borrowed: Container[int]) -> Any:
+        """A result, as an array of `like`'s library. One that is an argument's memory is copied."""
+        view = array._buffer_view
+        place = self._addresses.of(view)
+        if place is None or place[0] in borrowed:
+            return self.lend(runtime.duplicate(array), like, ())
+        memory = _Result(place[0] + place[1], view.shape, array.dtype, self._kind)
+        memory.view, memory.device = view, self._device
+        memory.retire = self._gpu.retire if self._gpu else None
+        if is_tensor(like):
+            return sys.modules["torch"].from_dlpack(memory.__dlpack__())
+        if hasattr(like, "__array_namespace__"):
+            return like.__array_namespace__().from_dlpack(memory)
+        return sys.modules[type(like).__module__.partition(".")[0]].from_dlpack(memory)
+
+    def keep_pool(self, result: rt.DeviceArray) -> None:
+        if self._gpu and (place := self._addresses.of(result._buffer_view)):
+            self.keeps_pool |= self._gpu.keep_pool(place[0])
+
+    def _borrow_tensor(self, x: Any, held: Held) -> rt.DeviceArray:
+        torch, address = sys.modules["torch"], x.data_ptr()
+        if address % _ALIGNMENT or not x.is_contiguous():
+            return self._borrow_tensor(
+                x.detach().clone(memory_format=torch.contiguous_format), held
+            )
+        held[address], key = x, (address, x.dtype, x.shape)
+        if self._gpu:
+            self._gpu.await_stream(torch._C._cuda_getCurrentRawStream(0))
+        if (known := self._borrowed.get(key)) is not None:
+            return known
+        if not x.numel():  # It has no memory to lend.
+            return runtime.to_device(to_numpy(x), self._driver)
+        if len(self._borrowed) >= _REMEMBERED:
+            self._borrowed.clear()
+        capsule = torch.to_dlpack(x.detach())
+        self._borrowed[key] = array = dlpack.imported(dlpack.described(capsule), self._device)
+        return array
+
+    def _borrow_array(self, x: Any, held: Held) -> rt.DeviceArray:
+        stream = cuda.LEGACY_STREAM if self._gpu else None
+        tensor = dlpack.described(capsule := x.__dlpack__(stream=stream))
+        if not tensor.is_row_major or (tensor.data + tensor.offset) % _ALIGNMENT:
+            tensor = dlpack.described(capsule := x.copy().__dlpack__(stream=stream))
+        held[tensor.data + tensor.offset] = capsule
+        if self._gpu:
+            self._gpu.await_stream(cuda.LEGACY_STREAM)
+        if 0 in x.shape:
+            return runtime.to_device(np.empty(x.shape, x.dtype), self._driver)
+        return dlpack.imported(tensor, self._device)
 
 
-def to_tensor(array: rt.DeviceArray, like: Any) -> Any:
-    """A copy on the device. IREE cannot export memory from the CUDA pool that results come from."""
-    torch, device, view = sys.modules["torch"], array._device, array._buffer_view
-    dtype = getattr(torch, array.dtype.name)
-    if 0 in view.shape:
-        return like.new_empty(view.shape, dtype=dtype)
-    source = view.get_buffer()
-    target = like.new_empty(source.byte_length(), dtype=torch.uint8)
-    await_stream(target)  # Work in the stream may still use the tensor that had this memory.
-    runtime.copy(device, source, borrow(target, device)._buffer_view.get_buffer())
-    return target[: view.byte_length].view(dtype).view(view.shape)
+class _Result(dlpack.Memory):
+    view: rt.HalBufferView
+    device: rt.HalDevice  # A view does not keep its device alive.
+    retire: Callable[[list[object], int], None] | None
+
+    def __del__(self) -> None:
+        if self.retire:
+            size = self.view.byte_length
+            self.retire([self.__dict__.pop("view")], size)

@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,13 +12,15 @@ import torch
 
 import convgemm
 import support
+from convgemm import dlpack
 
 pytestmark = pytest.mark.skipif(support.DRIVER != "cuda", reason="needs a CUDA GPU")
+SAMPLE = Path(__file__).parents[2] / "samples/convolution.mlir"
 
 
 @pytest.fixture(scope="module")
 def module():
-    return convgemm.load(convgemm.compile(Path(__file__).parents[2] / "samples/convolution.mlir"))
+    return convgemm.load(convgemm.compile(SAMPLE))
 
 
 def random_inputs():
@@ -46,6 +49,50 @@ def test_strided_and_misaligned_tensors(module):
     strided = x.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
     misaligned = torch.cat([w.new_zeros(1), w.flatten()])[1:].view(w.shape)
     check(module(strided, misaligned), x, w)
+
+
+def test_nothing_is_copied(module):
+    x, w = random_inputs()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        result = module(x, w)
+    check(result, x, w)
+    names = [event.name for event in profile.events() if event.device_type.name == "CUDA"]
+    assert names
+    assert not [name for name in names if "Memcpy" in name]
+
+
+def test_a_result_outlives_the_work_that_reads_it(module):
+    (x, w), other = random_inputs(), random_inputs()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        result = module(x, w)
+        torch.cuda._sleep(200_000_000)
+        copied = result.clone()
+        del result
+    module(*other)
+    torch.cuda.synchronize()
+    check(copied, x, w)
+
+
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_another_librarys_arrays(module, library):
+    namespace, (x, w) = pytest.importorskip(library), random_inputs()
+    image, filter_ = (namespace.asarray(each.cpu().numpy()) for each in (x, w))
+    if image.__dlpack_device__()[0] != dlpack.CUDA:
+        pytest.skip("it is built for the CPU")
+    result = module(image[::-1], filter_)
+    assert type(result) is type(image)
+    check(torch.from_dlpack(result), x.flip(0), w)
+
+
+@pytest.mark.parametrize("ending", ["del y", "pass"])
+def test_a_program_may_end_at_any_time(ending):
+    program = f"""if True:
+        import convgemm, torch
+        module = convgemm.load(convgemm.compile({str(SAMPLE)!r}))
+        y = module(torch.ones(2, 18, 18, 16).cuda(), torch.ones(3, 3, 16, 32).cuda())
+        {ending}"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_threads_call_one_module(module):

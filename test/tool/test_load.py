@@ -1,18 +1,20 @@
 """convgemm.load, and calls."""
 
-import ctypes
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import iree.compiler
 import iree.runtime
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
 
 import convgemm
 import support
-from convgemm import runtime, sharing
+from convgemm import dlpack, sharing
+from convgemm.tuning.reference import CPU
 
 IMAGE, FILTER = (2, 18, 18, 16), (3, 3, 16, 32)
 TWO_FUNCTIONS = """
@@ -88,27 +90,49 @@ def test_functions_are_chosen_by_name(on_cpu):
         on_cpu(41)
 
 
+@pytest.fixture
+def in_same_memory(monkeypatch):
+    """The CPU stands in for CUDA."""
+    monkeypatch.setattr(sharing, "SAME_MEMORY", (dlpack.CPU, "local-task"))
+    return convgemm.load(iree.compiler.compile_str(TWO_FUNCTIONS, extra_args=CPU))
+
+
 @pytest.mark.parametrize("rows", [slice(None), slice(1, None), slice(None, None, 2), slice(0)])
-def test_tensors_in_the_devices_memory_give_tensors(on_cpu, rows, monkeypatch):
-    """The CPU stands in for CUDA, but its driver refuses to copy into memory that it was lent."""
-
-    def copy(_, *buffers):
-        source, target = (x.map().asarray([x.byte_length()], np.dtype("u1")) for x in buffers)
-        ctypes.memmove(target.ctypes.data, source.ctypes.data, source.size)
-
-    monkeypatch.setattr(sharing, "SAME_MEMORY", ("cpu", on_cpu.device.driver))
-    monkeypatch.setattr(runtime, "copy", copy)
+def test_tensors_in_the_devices_memory_give_tensors(in_same_memory, rows):
     x = torch.randn(9, 3).bfloat16()[rows]
-    twice, same = on_cpu["twice"](x)
+    twice, same = in_same_memory["twice"](x)
+    in_same_memory["twice"](-x)  # It must not take their memory.
     torch.testing.assert_close((twice, same), (x + x, x), rtol=0, atol=0)
     assert not x.numel() or same.data_ptr() != x.data_ptr()
 
 
-def test_a_dense_tensor_is_lent_and_not_copied(on_cpu):
-    x = torch.zeros(5, 3).bfloat16()
-    lent = sharing.borrow(sharing.dense(x), runtime.config(on_cpu.device.driver).device)
+def test_another_librarys_arrays_give_its_arrays(in_same_memory):
+    x = jnp.arange(12, dtype=jnp.bfloat16, device=jax.devices("cpu")[0]).reshape(4, 3)
+    twice, _ = in_same_memory["twice"](x)
+    assert isinstance(twice, jax.Array)
+    np.testing.assert_array_equal(twice, x + x)
+
+
+def test_memory_is_lent_both_ways_and_not_copied(in_same_memory):
+    shared, x = sharing.Sharing(in_same_memory.device.driver), torch.zeros(5, 3).bfloat16()
+    borrowed = shared.borrow(x, {})
     x += 7
-    assert (on_cpu.to_host(lent) == 7).all()
+    assert (in_same_memory.to_host(borrowed) == 7).all()
+
+    whole = in_same_memory.to_device(np.arange(64, dtype=np.float32))
+    lent = shared.lend(whole, x, ())
+    lent += 1
+    np.testing.assert_array_equal(in_same_memory.to_host(whole), np.arange(64) + 1)
+
+
+def test_results_that_share_an_allocation(in_same_memory):
+    source = """func.func @main(%x: tensor<40xf32>) -> (tensor<40xf32>, tensor<40xf32>) {
+      %a = arith.addf %x, %x : tensor<40xf32>
+      %b = arith.mulf %a, %x : tensor<40xf32>
+      return %a, %b : tensor<40xf32>, tensor<40xf32> }"""
+    x = torch.arange(40.0)
+    results = convgemm.load(iree.compiler.compile_str(source, extra_args=CPU))(x)
+    torch.testing.assert_close(results, (2 * x, 2 * x * x), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("kept", [0, 0.02, 0.5])
