@@ -22,7 +22,8 @@ def count_kernels(source: Path) -> int:
     """How many convolutions convgemm takes. The linear layer's image has no spatial axis 0."""
     explain = [sys.executable, "-m", "convgemm", "explain", source, "--json"]
     layers = json.loads(subprocess.check_output(explain))["layers"]
-    return sum(len(x["uses"]) for x in layers if "0" in x["tensors"]["image"]["layout"])
+    spatial = (x for x in layers if "0" in x["tensors"]["image"]["layout"])
+    return sum(len(x["uses"]) * x["convolutions"] for x in spatial)
 
 
 def top_five(logits: torch.Tensor, names: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-from convgemm_passes.graph import scheduling
+from convgemm_passes.graph import layers, scheduling
 from convgemm_passes.model import families
 
 
@@ -32,6 +32,11 @@ def schedule(family, copies=None, pick=lambda found: found[0]):
         if any(missing):
             raise NoSuchSchedule(family, copies)
     assert missing, "nothing was scheduled"
+
+
+def fusion(wanted):
+    """Layers are fused wherever a kernel can do it, or nowhere."""
+    return mock.patch.object(layers, "is_faster", return_value=wanted)
 
 
 def any_with_few_workgroups(random):

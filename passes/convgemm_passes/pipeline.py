@@ -4,8 +4,10 @@ from .frontends.repair import repair_input
 from .graph.concatenation import join_results
 from .graph.emission import emit_kernels
 from .graph.fusion import fuse
+from .graph.layers import fuse_layers
 from .graph.layouts import assign_layouts
 from .graph.normalisation import raise_normalisation
+from .graph.ordering import order_tiles
 from .graph.pooling import raise_pooling, raise_reductions
 from .graph.raising import raise_convolutions
 from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
@@ -22,6 +24,8 @@ PASSES = (
     Pass("convgemm-raise-reductions", raise_reductions, "Takes the other reductions, for SPIR-V"),
     Pass("convgemm-assign-layouts", assign_layouts, "Keeps tensors channels-last between kernels"),
     Pass("convgemm-join-results", join_results, "Writes results into their concatenations"),
+    Pass("convgemm-fuse-layers", fuse_layers, "Joins layers where the cost model says it pays"),
+    Pass("convgemm-order-tiles", order_tiles, "Reads first what is still in the cache"),
     Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),
     Pass("convgemm-tile", tile, "Chooses tiles and split-K by the cost model"),
     Pass("convgemm-promote-shared", promote_shared, "Chooses the copies and the stages"),

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from .model.conv import Operand, Window
 from .model.implicit_gemm import Problem
+from .model.program import Program
 from .model.schedule import Schedule
 from .model.size import Parameter, Size
 from .model.target import Target
@@ -19,10 +20,22 @@ Json: TypeAlias = dict[str, Any]
 
 def key(problem: Problem, target: Target) -> Json:
     """What a record is for. It names each field, so that no change to a class can change it."""
-    conv, program = problem.conv, problem.epilogue
     return {
         "target": {"backend": target.backend, "arch": target.arch},
         "allows": _allows(problem, target),
+        **_layer(problem),
+    }
+
+
+def _layer(problem: Problem) -> Json:
+    conv, prologue = problem.conv, problem.prologue
+    fused = {
+        "prologue": prologue
+        and {"extras": list(map(_operand, prologue.extras)), **_program(prologue.program)},
+        "addend": problem.addend and _layer(problem.addend),
+        "tail": problem.tail and _layer(problem.tail),
+    }
+    return {
         "convolution": {
             "direction": conv.direction,
             "batch": _size(conv.batch),
@@ -37,10 +50,15 @@ def key(problem: Problem, target: Target) -> Json:
             "result": _operand(problem.result),
             "extras": [_operand(extra) for extra in problem.extras],
         },
-        "epilogue": {
-            "steps": [[x.op, list(x.operands), x.dtype, x.attributes] for x in program.steps],
-            "result": program.result,
-        },
+        "epilogue": _program(problem.epilogue),
+        **{name: layer for name, layer in fused.items() if layer},
+    }
+
+
+def _program(program: Program) -> Json:
+    return {
+        "steps": [[x.op, list(x.operands), x.dtype, x.attributes] for x in program.steps],
+        "result": program.result,
     }
 
 
@@ -64,7 +82,7 @@ def _window(window: Window) -> Json:
         "pad": _size(window.pad),
         "spacing": window.spacing,
         "flipped": window.flipped,
-    }
+    } | ({"repeats": window.repeats} if window.repeats > 1 else {})
 
 
 def _operand(operand: Operand) -> Json:

@@ -122,7 +122,7 @@ def test_a_network_of_constants_stays_channels_last():
     # The first convolution, of constants, runs at load. Pooling is the only other work.
     names = dispatches(source)
     ours = [i for i, name in enumerate(names) if name.startswith("convgemm_conv")]
-    assert len(ours) == 5
+    assert sum(1 + names[i].count("_with_") for i in ours) == 5
     assert not [x for x in names[ours[1] : ours[-1]] if "transpose" in x or "elementwise" in x]
 
 

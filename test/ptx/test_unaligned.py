@@ -7,7 +7,7 @@ from convgemm_passes.kernels import vectors
 from convgemm_passes.kernels.builder import less
 from convgemm_passes.kernels.kernel import PLACEHOLDER, Kernel
 from convgemm_passes.kernels.tensor import Tensor
-from convgemm_passes.kernels.unaligned import Realigned, Shifted
+from convgemm_passes.kernels.unaligned import Shifted
 from convgemm_passes.kernels.walk import Point
 from convgemm_passes.model.contraction import Access, Axis, Dim
 from convgemm_passes.model.target import Target
@@ -47,15 +47,3 @@ def test_shifted_runs_end_in_zeros(dtype, columns):
     target.store(at(kernel, kernel.thread * length, 512), vectors.bitcast(words, target.element))
     x, y = run(kernel, dtype, columns, 32 * length)
     np.testing.assert_array_equal(y, np.pad(x, [(0, 0), (0, 32 * length - columns)]))
-
-
-@pytest.mark.parametrize(("columns", "length"), [(255, 1), (67, 1), (130, 2)])
-def test_realigned_stores_write_every_element(columns, length):
-    kernel = Kernel(Target("sm_80", "cuda"), 0, 32, ROWS)
-    source, target = (Tensor(kernel, *matrix("f16", columns), length, x) for x in (False, True))
-    rows = Realigned(target, kernel.thread)
-    for first in range(0, columns, 32 * length):
-        points = at(kernel, kernel.thread * length + first, columns)
-        rows.store(0, points, source.load(points))
-    rows.finish()
-    np.testing.assert_array_equal(*run(kernel, "f16", columns, columns))

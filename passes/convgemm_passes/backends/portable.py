@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ..kernels import main_loop, vectors
+from ..kernels import feed, main_loop, vectors
 from ..kernels.builder import Index, Value
 from ..kernels.epilogue import Epilogue
 from ..kernels.gather import Step, load_chunks
 from ..kernels.kernel import Kernel, grid
 from ..kernels.main_loop import Barriers, Role, Sync, Tile
 from ..kernels.shared import SharedArray
+from ..kernels.tail import Tail
 from ..kernels.tensor import Tensor
 from ..kernels.thin import loop
 from ..kernels.thin.factors import Factor
@@ -26,16 +27,15 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, fma.threads(plan), grid(plan.tiles, plan.target))
     sources = [(_Direct if fma.is_direct(plan, x) else _Ring)(kernel, plan, x) for x in (0, 1)]
     copies = [source for source in sources if isinstance(source, _Ring)]
-    role = Role(
-        Barriers(kernel, plan) if copies else Sync(), copies, _MicroTile(kernel, plan, sources)
-    )
-    main_loop.run(kernel, plan, role)
+    added = [_Ring(kernel, x, side, copies[side]) for x in plan.segments[1:] for side in (0, 1)]
+    sync, mma = Barriers(kernel, plan) if copies else Sync(), _MicroTile(kernel, plan, sources)
+    main_loop.run(kernel, plan, Role(sync, copies, mma, addend_copies=added))
     return kernel
 
 
 def emit_window(plan: Plan, parameters: int, reader: type[Tensor] = Tensor) -> Kernel:
     frame = Frame(plan, parameters)
-    factors, results = loop.bind(frame, partial(Factor, reader=reader))
+    factors, results = loop.bind(frame, partial(Factor, reader=reader), Tail)
     loop.run(frame, factors, results, Window(frame, factors, results))
     return frame.kernel
 
@@ -46,12 +46,16 @@ class _Ring:
     It loads into registers, and converts and stores once the products in between are done.
     """
 
-    def __init__(self, kernel: Kernel, plan: Plan, side: int) -> None:
+    def __init__(self, kernel: Kernel, plan: Plan, side: int, first: "_Ring | None" = None) -> None:
+        """An addend's operand uses the stages of the `first` sum's."""
         self._kernel, self._side, self._tile = kernel, side, fma.shared_tile(plan, side)
         self._gather = copy = fma.gather(plan, side)
-        self._tensor = Tensor(kernel, plan.problem.factors[side], copy.dim, copy.vector)
+        self._tensor = feed.factor(kernel, plan.problem, side, copy.dim, copy.vector)
         elements = plan.schedule.stages * self._tile.bytes // ELEMENT_BYTES
-        self._array = SharedArray(kernel, plan.problem.accumulator, elements, VECTOR)
+        dtype = plan.problem.accumulator
+        self._array: SharedArray = (
+            first._array if first else SharedArray(kernel, dtype, elements, VECTOR)
+        )
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         thread = self._kernel.thread

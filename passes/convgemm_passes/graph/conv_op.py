@@ -3,20 +3,20 @@
 Its operands are the image, the filter, the epilogue's tensors, the concatenation that it writes
 into, if any, and the dynamic extents. Its region is the epilogue. Each pass adds what it decides
 to its attributes. Pooling and normalisation are the same operation with `filterless` set, to the
-combiner or to nothing.
+combiner or to nothing. A layer that is fused with it is an attribute, and adds its tensors.
 """
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from iree.compiler import ir
 
 from ..diagnostics import CompileError
 from ..kernels.builder import join
 from ..model.conv import Conv, Operand
-from ..model.implicit_gemm import Problem
+from ..model.implicit_gemm import Problem, Prologue
 from ..model.program import Program, Step
 from ..model.size import Size
 from ..model.types import stored
@@ -24,6 +24,7 @@ from . import edit, shapes
 from .attributes import decode, encode
 
 NAME, FILTERLESS = "convgemm.conv", "filterless"
+_FUSED: dict[str, type[object]] = {"prologue": Prologue, "addend": Problem, "tail": Problem}
 T = TypeVar("T")
 
 
@@ -38,20 +39,25 @@ class ConvOp:
     def read(cls, op: ir.Operation) -> "ConvOp":
         image, *others = attribute(op, "operands", tuple[Operand, ...])
         conv, result = attribute(op, "conv", Conv), attribute(op, "result", Operand)
-        tensors, rest = tuple(op.operands)[: 1 + len(others)], list(op.operands)[1 + len(others) :]
         filter_ = None if FILTERLESS in op.attributes else others.pop(0)
         combiner = "" if filter_ else attribute(op, FILTERLESS, str)
         problem = Problem(conv, image, filter_, result, tuple(others), _read_program(op), combiner)
-        destination = rest.pop(0) if result.part else None
+        fused: dict[str, Any] = {
+            x: attribute(op, x, _FUSED[x]) for x in _FUSED if x in op.attributes
+        }
+        problem = replace(problem, **fused)
+        count = len(problem.inputs)
+        tensors, rest = tuple(op.operands)[:count], list(op.operands)[count:]
+        destination = rest.pop(0) if problem.last.result.part else None
         return cls(problem, tensors, tuple(rest), destination)
 
     @property
     def factors(self) -> tuple[ir.Value, ...]:
-        return self.tensors[: len(self.problem.factors)]
+        return self.tensors[: len(self.problem.summed)]
 
     @property
     def extras(self) -> tuple[ir.Value, ...]:
-        return self.tensors[len(self.problem.factors) :]
+        return self.tensors[len(self.problem.summed) :]
 
     @property
     def channel_axis(self) -> int | None:
@@ -61,13 +67,13 @@ class ConvOp:
 
     @property
     def result_shape(self) -> list[Size]:
-        return self.problem.conv.shape(self.problem.result, "result")
+        return self.problem.last.conv.shape(self.problem.last.result, "result")
 
     def create(self, before: ir.Operation, location: ir.Location) -> ir.Value:
         problem, written = self.problem, [self.destination] if self.destination else []
         operands = (*self.tensors, *written, *self.parameters)
         before.context.allow_unregistered_dialects = True
-        result = edit.tensor_type(self.result_shape, stored(problem.result.dtype))
+        result = edit.tensor_type(self.result_shape, stored(problem.last.result.dtype))
         op = edit.build(
             before,
             f'%y = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
@@ -79,6 +85,9 @@ class ConvOp:
         op.location = location
         if problem.filter is None:
             set_attribute(op, FILTERLESS, problem.combiner)
+        for name in _FUSED:
+            if getattr(problem, name):
+                set_attribute(op, name, getattr(problem, name))
         return op.result
 
     def extent(self, before: ir.Operation, size: Size) -> shapes.Extent:

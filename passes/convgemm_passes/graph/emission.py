@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
@@ -22,6 +22,7 @@ from . import conv_op, edit, shapes
 from .alignment import aligned
 from .constants import Constants
 from .conv_op import ConvOp, attribute
+from .ordering import BACKWARDS
 from .scheduling import each_convolution, read_plan
 
 
@@ -43,6 +44,7 @@ def emit_kernels(module: ir.Operation, options: Options) -> None:
 def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
     conv = ConvOp.read(op)
     factors, extras = list(conv.factors), conv.extras
+    plan = replace(plan, reversible=BACKWARDS in op.attributes)
     if attribute(op, "gemm", Gemm).m == "k":
         factors.reverse()
     op.result.replace_all_uses_with(
@@ -98,12 +100,17 @@ class _Calls:
     def _call(
         self, plan: Plan, tensors: Sequence[ir.Value], shape: Sequence[Size] | None
     ) -> ir.Value:
-        out, family = plan.kernel_problem.out, plan.schedule.family
+        out, family = (plan.problem.tail or plan.kernel_problem).out, plan.schedule.family
+        constants = list(self.conv.parameters)
+        if plan.reversible:
+            backwards = int(attribute(self.op, BACKWARDS, bool))
+            constants.append(shapes.as_value(self.op, backwards))
         kind = "conv" if plan.problem.b else "sum" if family == "direct" else family
-        kernel = self.executables.get(plan, len(self.conv.parameters), kind, self.op.location)
+        kernel = self.executables.get(plan, len(constants), kind, self.op.location)
         shape = [out.elements] if shape is None else shape
         destination = self.conv.destination if out.part else None
-        return _dispatch(self.op, self.conv, kernel, tensors, shape, stored(out.dtype), destination)
+        sizes = [self.conv.extent(self.op, size) for size in shape]
+        return _dispatch(self.op, kernel, tensors, constants, sizes, stored(out.dtype), destination)
 
 
 class _Executables:
@@ -128,26 +135,26 @@ class _Executables:
 
 
 def _label(plan: Plan) -> str:
-    """What a profiler shows of a kernel: its family, and its GEMM's batch, M, N and K."""
+    """What a profiler shows of a kernel: its family, its GEMM's batch, M, N and K, and more."""
     problem = plan.kernel_problem
     sizes = map(volume, (problem.batch, problem.m, problem.n, problem.k))
-    return f"{plan.schedule.family}_{'x'.join(map(str, sizes))}"
+    fused = "_with_shortcut" * bool(problem.addend) + "_with_pointwise" * bool(problem.tail)
+    return f"{plan.schedule.family}_{'x'.join(map(str, sizes))}{fused}"
 
 
 def _dispatch(
     op: ir.Operation,
-    conv: ConvOp,
     kernel: _Executable,
     tensors: Sequence[ir.Value],
-    shape: Sequence[Size],
+    constants: Sequence[ir.Value],
+    sizes: Sequence[shapes.Extent],
     dtype: str,
     destination: ir.Value | None,
 ) -> ir.Value:
     """The result is tied to a fresh tensor, or IREE might place it at an odd byte of another."""
-    sizes = [conv.extent(op, size) for size in shape]
     tensors = [*(aligned(op, x) for x in tensors), destination or shapes.allocate(op, sizes, dtype)]
     narrow = "%n = arith.index_castui %0 : index to i32"
-    operands = [*tensors, *(edit.build(op, narrow, x).result for x in conv.parameters)]
+    operands = [*tensors, *(edit.build(op, narrow, x).result for x in constants)]
     arguments = join(f"%{i}" for i in range(len(operands)))
     extents = [*(shapes.extents(op, x) for x in tensors[:-1]), sizes]
     types = [
@@ -157,6 +164,6 @@ def _dispatch(
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "
-        f": ({join(types + ['i32'] * len(conv.parameters))}) -> ({join(results)})"
+        f": ({join(types + ['i32'] * len(constants))}) -> ({join(results)})"
     )
     return edit.build(op, text, *operands).results[0]

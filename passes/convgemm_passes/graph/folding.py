@@ -69,7 +69,7 @@ def per_channel(value: ir.Value, layout: Layout, conv: Conv, constants: Constant
             )
         operands = [evaluate(operand) for operand in x.operands]
         if x.op not in _FUNCTIONS or any(operand is None for operand in operands):
-            return _known(x)
+            return known(x)
         return _FUNCTIONS[x.op](*operands).astype(_TYPES[x.dtype]).astype(float)
 
     with np.errstate(all="ignore"):
@@ -134,10 +134,10 @@ def fold_affine(result: Scalar) -> Scalar:
     @cache
     def affine(x: Scalar) -> tuple[Scalar, Table, Table, int]:
         """`x` as `base * scale + shift`, and the number of operations that this stands for."""
-        known = [_known(operand) for operand in x.operands]
-        if x.dtype == "f32" and len(known) == 2 and (known[0] is None) != (known[1] is None):
-            side = int(known[0] is not None)
-            (base, scale, shift, count), other = affine(x.operands[side]), known[1 - side]
+        tables = [known(operand) for operand in x.operands]
+        if x.dtype == "f32" and len(tables) == 2 and (tables[0] is None) != (tables[1] is None):
+            side = int(tables[0] is not None)
+            (base, scale, shift, count), other = affine(x.operands[side]), tables[1 - side]
             assert other is not None
             sign = 1 - 2 * side
             folded = {
@@ -158,7 +158,7 @@ def fold_affine(result: Scalar) -> Scalar:
         if (
             x.op == "arith.extf"
             and x.dtype == "f32"
-            and (table := _known(x)) is not None
+            and (table := known(x)) is not None
             and table.size > 1
         ):
             return Scalar(TABLE, "f32", table=table)
@@ -168,10 +168,10 @@ def fold_affine(result: Scalar) -> Scalar:
         return rebuilt(result)
 
 
-def _known(x: Scalar) -> Table | None:
+def known(x: Scalar) -> Table | None:
     """A constant or a table, through casts that keep its values."""
     if x.op == "arith.extf" or (x.op == "arith.truncf" and x.operands[0].op == TABLE):
-        return _known(x.operands[0])
+        return known(x.operands[0])
     return x.table if x.number is None else np.full((1, 1), float(x.number))
 
 

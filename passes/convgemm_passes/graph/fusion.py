@@ -69,14 +69,9 @@ def _rewrite(chain: Chain, taken: set[ir.Value], constants: Constants, target: T
         op = edit.producer(value)
         if value == chain.start:
             extras = zip(conv.extras, problem.extras, strict=True)
-            known = [
-                Scalar(SUM, problem.epilogue.inputs[0]),
-                *(read(x, y.layout) for x, y in extras),
-            ]
-            for step in problem.epilogue.steps:
-                operands = tuple(known[i] for i in step.operands)
-                known.append(Scalar(step.op, step.dtype, operands, step.attributes))
-            return known[problem.epilogue.result]
+            total = Scalar(SUM, problem.epilogue.inputs[0])
+            reads = (read(x, y.layout) for x, y in extras)
+            return scalars.of_program(problem.epilogue, [total, *reads])
         if table := folding.per_channel(value, layout, problem.conv, constants):
             return table
         elementwise = Elementwise.of(op)

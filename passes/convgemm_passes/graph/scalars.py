@@ -1,5 +1,6 @@
 """Scalar expressions over a convolution's sum and other tensors, from which epilogues are made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
@@ -98,8 +99,34 @@ def _bits(dtype: str) -> int:
     return int(dtype.lstrip("bfi"))
 
 
+def constant(before: ir.Operation, table: Table) -> ir.Value:
+    values = ir.DenseElementsAttr.get(np.ascontiguousarray(table, np.float32))
+    place = {"loc": before.location, "ip": ir.InsertionPoint(before)}
+    return ir.Operation.create(
+        "arith.constant", [values.type], [], {"value": values}, **place
+    ).result
+
+
+def of_program(program: Program, inputs: Sequence[Scalar]) -> Scalar:
+    known = list(inputs)
+    for step in program.steps:
+        operands = tuple(known[i] for i in step.operands)
+        known.append(Scalar(step.op, step.dtype, operands, step.attributes))
+    return known[program.result]
+
+
 def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Operation) -> ConvOp:
     """The convolution with `result`, stored in `layout`, in place of its own epilogue."""
+    program, extras, tensors = program_of(result, conv.problem.epilogue.inputs[0], before)
+    stored = Operand(result.dtype, layout)
+    problem = replace(conv.problem, result=stored, extras=extras, epilogue=program)
+    return ConvOp(problem, (*conv.factors, *tensors), conv.parameters)
+
+
+def program_of(
+    result: Scalar, dtype: str, before: ir.Operation
+) -> tuple[Program, tuple[Operand, ...], list[ir.Value]]:
+    """With the tensors that it reads. `dtype` is that of its input 0."""
     reads: dict[tuple[ir.Value, Layout], int] = {}
     steps: dict[Step, int] = {}
 
@@ -109,19 +136,10 @@ def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Opera
         if x.op == SUM:
             return -1
         if x.table is not None:
-            values = ir.DenseElementsAttr.get(np.ascontiguousarray(x.table, np.float32))
-            constant = ir.Operation.create(
-                "arith.constant",
-                [values.type],
-                [],
-                {"value": values},
-                loc=before.location,
-                ip=ir.InsertionPoint(before),
-            )
             axes = tuple(
                 letter * (size > 1) for letter, size in zip("gk", x.table.shape, strict=True)
             )
-            return number(read(constant.result, axes))
+            return number(read(constant(before, x.table), axes))
         if x.op == READ:
             return reads.setdefault((x.value, x.layout), -2 - len(reads))
         step = Step(x.op, tuple(map(number, x.operands)), x.dtype, x.attributes)
@@ -137,15 +155,8 @@ def with_epilogue(conv: ConvOp, result: Scalar, layout: Layout, before: ir.Opera
     last = number(result)
     extras = tuple(Operand(edit.element_type(value), axes) for value, axes in reads)
     program = Program(
-        (conv.problem.epilogue.inputs[0], *(extra.dtype for extra in extras)),
+        (dtype, *(extra.dtype for extra in extras)),
         tuple(replace(step, operands=tuple(map(final, step.operands))) for step in steps),
         final(last),
     )
-    problem = replace(
-        conv.problem,
-        result=Operand(result.dtype, layout),
-        extras=extras,
-        epilogue=program,
-    )
-    tensors = (*conv.factors, *(tensor(value) for value, _ in reads))
-    return ConvOp(problem, tensors, conv.parameters)
+    return program, extras, [tensor(value) for value, _ in reads]

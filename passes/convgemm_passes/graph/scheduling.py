@@ -8,7 +8,7 @@ from iree.compiler import ir
 from ..diagnostics import CompileError, located
 from ..model import families
 from ..model.contraction import Contraction, volume
-from ..model.implicit_gemm import Gemm, choose_gemm, contract
+from ..model.implicit_gemm import Gemm, Problem, choose_gemm, contract
 from ..model.schedule import Plan, Schedule, ScheduleError
 from ..model.target import Target
 from ..options import Options
@@ -32,8 +32,7 @@ class _Extents:
 def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
     def decide(op: ir.Operation, target: Target) -> None:
         problem = ConvOp.read(op).problem
-        matrix = target.matrix_for(x.dtype for x in problem.factors)
-        gemm = choose_gemm(problem, matrix is not None and matrix.transposes_on_load)
+        gemm = gemm_for(problem, target)
         set_attribute(op, "gemm", gemm)
         view = contract(problem, gemm)
         set_attribute(
@@ -41,6 +40,11 @@ def to_implicit_gemm(module: ir.Operation, options: Options) -> None:
         )
 
     each_convolution(module, options, decide)
+
+
+def gemm_for(problem: Problem, target: Target) -> Gemm:
+    matrix = target.matrix_for(x.dtype for x in problem.factors)
+    return choose_gemm(problem, matrix is not None and matrix.transposes_on_load)
 
 
 def tile(module: ir.Operation, options: Options) -> None:
@@ -78,11 +82,15 @@ def each_convolution(
     module: ir.Operation, options: Options, action: Callable[[ir.Operation, Target], None]
 ) -> None:
     ops = edit.operations(module, conv_op.NAME)
-    target = read_target(module) if ops else Target()
-    target = replace(target, allows_tf32=options.allow_tf32, allows_winograd=options.allow_winograd)
+    target = allowed_target(module, options) if ops else Target()
     for op in ops:
         with located(op):
             action(op, target)
+
+
+def allowed_target(module: ir.Operation, options: Options) -> Target:
+    allows = {"allows_tf32": options.allow_tf32, "allows_winograd": options.allow_winograd}
+    return replace(read_target(module), **allows)  # type: ignore[arg-type]
 
 
 def read_plan(op: ir.Operation, target: Target, needs: str) -> Plan:

@@ -27,7 +27,8 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     epilogue = Epilogue(kernel, problem, outputs.dims[-1], length)
     team = Team(kernel, size, direct.reads_along_sum(problem), problem.accumulator, length)
 
-    with tile_loop(kernel, kernel.size(outputs.tiles)) as tile:
+    with tile_loop(kernel, kernel.size(outputs.tiles)) as number:
+        tile = kernel.in_order(number, kernel.size(outputs.tiles), plan.reversible)
         point = Walk(kernel, outputs, tile, {}).point(team.number * length)
         first, steps = share_of_k(kernel, reduction, schedule.splits, point)
         k = Walk(kernel, reduction, first, point.values)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..model.activations import cheapened
-from ..model.contraction import Contraction, Dim
+from ..model.contraction import Access, Contraction, Dim
 from ..model.program import Program, Step
 from . import vectors
 from .builder import Value
@@ -12,15 +12,16 @@ from .tensor import Tensor
 from .walk import Point
 
 
-class Epilogue:
-    """Works on runs of `length` outputs along `dim`. A run is valid or invalid as a whole."""
+class Evaluator:
+    """Runs a program on runs of `length` along `dim`. A run is valid or invalid as a whole."""
 
-    def __init__(self, kernel: Kernel, problem: Contraction, dim: Dim, length: int) -> None:
-        self.length, self._kernel, self.program = length, kernel, problem.epilogue
-        if kernel.target.backend == "cuda" and problem.out.dtype in ("f16", "bf16"):
-            self.program = cheapened(self.program)
-        self._extras = [Tensor(kernel, access, dim, length) for access in problem.extras]
-        self.out = Tensor(kernel, problem.out, dim, length, writable=True)
+    def __init__(
+        self, kernel: Kernel, program: Program, extras: Sequence[Access], dim: Dim, length: int
+    ) -> None:
+        self.length, self._kernel, self.program = length, kernel, program
+        if kernel.target.backend == "cuda" and program.dtype in ("f16", "bf16"):
+            self.program = cheapened(program)
+        self._extras = [Tensor(kernel, access, dim, length) for access in extras]
 
     def fetch(self, points: Sequence[Point]) -> list[Value]:
         """Loads a run's operands. Runs that read the same elements share the load."""
@@ -30,9 +31,6 @@ class Epilogue:
             return tensor.load([p for p in points if not names.isdisjoint(p.values)], zero=False)
 
         return [load(tensor) for tensor in self._extras]
-
-    def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
-        self.store(points, self.result(sums, operands))
 
     def result(self, sums: Value, operands: Sequence[Value]) -> Value:
         """`sums` may have been through the program's rounding step already."""
@@ -45,11 +43,20 @@ class Epilogue:
             values.append(sums if done else self.apply(step, [values[i] for i in step.operands]))
         return values[program.result]
 
-    def store(self, points: Sequence[Point], result: Value) -> None:
-        self.out.store(points, vectors.broadcast(result, self.length))
-
     def apply(self, step: Step, operands: list[Value]) -> Value:
         length = max((vectors.shape_of(x)[1] for x in operands), default=1)
         operands = [vectors.broadcast(x, length) for x in operands]
         result = vectors.vector_type(step.dtype, length)
         return self._kernel.apply(step.op, step.attributes, result, *operands)
+
+
+class Epilogue(Evaluator):
+    def __init__(self, kernel: Kernel, problem: Contraction, dim: Dim, length: int) -> None:
+        super().__init__(kernel, problem.epilogue, problem.extras, dim, length)
+        self._out = Tensor(kernel, problem.out, dim, length, writable=True)
+
+    def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
+        self.store(points, self.result(sums, operands))
+
+    def store(self, points: Sequence[Point], result: Value) -> None:
+        self._out.store(points, vectors.broadcast(result, self.length))

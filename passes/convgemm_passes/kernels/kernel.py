@@ -53,6 +53,12 @@ class Kernel(Builder):
         with self.when(all_of(chosen, less(self.workgroup, workgroups))):
             yield
 
+    def in_order(self, number: Index, count: Index, reversible: bool) -> Index:
+        """A tile's number, counted from the end where the dispatch asks for that."""
+        if not reversible:
+            return number
+        return natural(select(equal(self._parameters[-1], 0), number, count - 1 - number))
+
     def size(self, size: Size, at: Mapping[str, Index] | None = None, dtype: str = "i32") -> Index:
         """A size's value. `at` gives the dimensions that it may look up."""
 

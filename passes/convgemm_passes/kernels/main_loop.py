@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ..model.contraction import SPLIT
@@ -21,6 +21,7 @@ class Tile:
     rows: tuple[Walk, Walk]
     first_step: Index
     steps: Index
+    done: Index = 0  # steps of an earlier sum
 
 
 class Copy(Protocol):
@@ -81,6 +82,7 @@ class Role:
     copies: Sequence[Copy] = ()
     mma: Mma | None = None
     team: Index = 0
+    addend_copies: Sequence[Copy] = ()
 
 
 def run(kernel: Kernel, plan: Plan, role: Role) -> None:
@@ -90,28 +92,39 @@ def run(kernel: Kernel, plan: Plan, role: Role) -> None:
     with tile_loop(kernel, kernel.size(plan.tiles), position) as number:
         tile = _tile(kernel, plan, number)
         turn, team = divmod(number // kernel.workgroups, teams)
+        start, added = natural(position[0], 2 * stages), plan.segments[1:]
         with kernel.when(teams == 1 or equal(team, role.team)):
             with role.sync.turn(turn):
-                sums = _main_loop(kernel, plan, role, tile, natural(position[0], 2 * stages))
+                sums = _main_loop(kernel, plan, role, tile, start, None)
+                for addend in added:
+                    later = natural(start + tile.steps) % (2 * stages)
+                    second = replace(tile, steps=addend.steps, done=tile.steps)
+                    copying = replace(role, copies=role.addend_copies)
+                    sums = _main_loop(kernel, addend, copying, second, later, sums)
             if role.mma:
                 role.mma.drain(tile, sums)
-        position[0] = (position[0] + tile.steps) % (2 * stages)
+        position[0] = (position[0] + tile.steps + sum(x.steps for x in added)) % (2 * stages)
 
 
-def preload(kernel: Kernel, plan: Plan, copy: Copy) -> None:
+def preload(kernel: Kernel, plan: Plan, copies: Sequence[Copy]) -> None:
     """Copies every step of an operand that all of the workgroup's tiles share."""
-    tile = _tile(kernel, plan, kernel.workgroup)
-    k = Walk(kernel, plan.tilings[2], 0, {})
-    with kernel.loop(0, tile.steps, 1, k.origin) as i:
-        copy.fetch(Step(tile.batch, tile.rows, k), i)()
-        k.advance()
+    tile, done = _tile(kernel, plan, kernel.workgroup), 0
+    for segment, copy in zip(plan.segments, copies, strict=True):
+        k = Walk(kernel, segment.tilings[2], 0, {})
+        with kernel.loop(0, segment.steps, 1, k.origin) as i:
+            copy.fetch(Step(tile.batch, tile.rows, k), i + done)()
+            k.advance()
+        done += segment.steps
 
 
-def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Index) -> list[Index]:
+def _main_loop(
+    kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Index, sums: list[Index] | None
+) -> list[Index]:
     stages, sync, mma = plan.schedule.stages, role.sync, role.mma
     k = Walk(kernel, plan.tilings[2], tile.first_step, tile.batch.values)
     writing, reading = list(divmod(position, stages)), list(divmod(position, stages))
-    sums = mma.start(tile) if mma else []
+    if sums is None:
+        sums = mma.start(tile) if mma else []
 
     def advance(slot: list[Index]) -> None:
         stays = less(slot[1] + 1, stages)
@@ -145,7 +158,7 @@ def _main_loop(kernel: Kernel, plan: Plan, role: Role, tile: Tile, position: Ind
         if mma:
             lap, stage = reading
             sync.before_read(stage, lap)
-            sums[:] = mma.multiply(stage, i, sums)
+            sums[:] = mma.multiply(stage, i + tile.done, sums)
             sync.after_read(previous[0], less(0, i))
             previous[0] = stage
             advance(reading)
@@ -186,6 +199,7 @@ def _tile(kernel: Kernel, plan: Plan, number: Index) -> Tile:
     if plan.schedule.clustered:
         counts[SPLIT] = plan.schedule.splits
     radices = [kernel.size(count) for count in counts.values()]
+    number = kernel.in_order(number, kernel.size(plan.tiles), plan.reversible)
     at = dict(zip(counts, digits(number, radices), strict=True))
     rows = Walk(kernel, m, at.pop("m tile"), at), Walk(kernel, n, at.pop("n tile"), at)
     return Tile(Point(at), rows, *share_of_k(kernel, k, plan.schedule.splits, Point(at)))

@@ -29,7 +29,8 @@ def emit(plan: Plan, parameters: int) -> Kernel:
         present = [select(at.valid, x, nothing) for at, x in zip(columns, parts, strict=True)]
         return team.combine(combiner, combined(kernel, combiner, list(map(kernel.value, present))))
 
-    with tile_loop(kernel, kernel.size(tiling.tiles)) as tile:
+    with tile_loop(kernel, kernel.size(tiling.tiles)) as number:
+        tile = kernel.in_order(number, kernel.size(tiling.tiles), plan.reversible)
         row = Walk(kernel, tiling, tile, {}).point(team.number)
         places = [[row, column] for column in columns]
         values = [

@@ -15,29 +15,12 @@ def coordinate(kernel: Kernel, axis: Axis, at: Mapping[str, Index]) -> Index:
     return sum((at[name] * step for name, step in axis.terms), kernel.size(axis.offset, at))
 
 
-class Tensor:
-    """One binding, accessed in runs of `length` along `dim`, in the widest vectors possible."""
+class Locator:
+    """Finds points in a tensor, which it counts in vectors."""
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        access: Access,
-        dim: Dim,
-        length: int,
-        writable: bool = False,
-        as_bits: bool = False,
-        padding: float = 0,
-    ) -> None:
-        """With `as_bits`, a vector is words, or one integer if it is shorter."""
-        self.kernel, self.access, self._dim, self._length = kernel, access, dim, length
-        self.vector, self._padding = access.vector(dim, length), padding
+    def __init__(self, kernel: Kernel, access: Access, vector: int) -> None:
+        self.kernel, self.access, self.vector = kernel, access, vector
         self._offset_type = kernel.offset_type(access)
-        self.element = vectors.vector_type(stored(access.dtype), self.vector)
-        if as_bits:
-            size = self.vector * BYTES[access.dtype]
-            self.element = vectors.vector_type("i32", size // 4) if size >= 4 else f"i{8 * size}"
-        count = kernel.size(access.elements // self.vector, dtype=self._offset_type)
-        self.memref = kernel.bind(self.element, count, writable)
 
     def locate(self, points: Sequence[Point]) -> tuple[Index, Flag]:
         """The offset, in vectors, and whether anything lies there.
@@ -49,9 +32,13 @@ class Tensor:
         at = ChainMap(*(dict(point.values) for point in points))
         strides = [kernel.size(s // self.vector, dtype=wide) for s in self.access.strides[:-1]]
 
-        def offset_of(coordinates: Sequence[Index]) -> Index:
+        def offset_of(coordinates: Sequence[Index], divided: bool = False) -> Index:
             if not axes:
                 return 0
+            coordinates = [
+                x // axis.divisor if divided == (axis.divisor > 1) else 0
+                for x, axis in zip(coordinates, axes, strict=True)
+            ]
             last = kernel.widened(coordinates[-1] // self.vector, wide)
             pairs = zip(coordinates, strides, strict=False)
             return sum((kernel.widened(x, wide) * stride for x, stride in pairs), last)
@@ -65,12 +52,37 @@ class Tensor:
             ]
             offset += offset_of(share)
             coordinates = [x + y for x, y in zip(coordinates, share, strict=True)]
+        offset += offset_of(coordinates, divided=True)
         inside = [
-            less(x, kernel.size(axis.extent))
+            less(x, kernel.size(axis.extent * axis.divisor))
             for x, axis in zip(coordinates, axes, strict=True)
             if axis.checked
         ]
         return offset, all_of(*(point.valid for point in points), *inside)
+
+
+class Tensor(Locator):
+    """One binding, accessed in runs of `length` along `dim`, in the widest vectors possible."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        access: Access,
+        dim: Dim,
+        length: int,
+        writable: bool = False,
+        as_bits: bool = False,
+        padding: float = 0,
+    ) -> None:
+        """With `as_bits`, a vector is words, or one integer if it is shorter."""
+        super().__init__(kernel, access, access.vector(dim, length))
+        self._dim, self._length, self._padding = dim, length, padding
+        self.element = vectors.vector_type(stored(access.dtype), self.vector)
+        if as_bits:
+            size = self.vector * BYTES[access.dtype]
+            self.element = vectors.vector_type("i32", size // 4) if size >= 4 else f"i{8 * size}"
+        count = kernel.size(access.elements // self.vector, dtype=self._offset_type)
+        self.memref = kernel.bind(self.element, count, writable)
 
     def load(self, points: Sequence[Point], zero: bool = True) -> Value:
         """Reads a run, or one element if the tensor does not vary along it.
@@ -101,12 +113,10 @@ class Tensor:
         return self.kernel.pure(text, self.element, hoist=False)
 
     def store(self, points: Sequence[Point], run: Value) -> None:
+        kernel = self.kernel
         for i, piece in enumerate(vectors.split(run, self.vector)):
             moved = [point.moved(self._dim.name, i * self.vector) for point in points]
-            self.store_at(*self.locate(moved), piece)
-
-    def store_at(self, offset: Index, valid: Flag, piece: Value) -> None:
-        kernel = self.kernel
-        with kernel.when(valid):
-            index = kernel.index(offset)
-            kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")
+            offset, valid = self.locate(moved)
+            with kernel.when(valid):
+                index = kernel.index(offset)
+                kernel.effect(f"memref.store {piece}, {self.memref}[{index}] : {self.memref.type}")

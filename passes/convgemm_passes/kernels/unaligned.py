@@ -1,14 +1,14 @@
-"""Whole vectors and whole sectors for tensors whose lines start anywhere."""
+"""Reads whole vectors from a tensor whose lines start anywhere."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from ..model.contraction import Access, Dim
 from ..model.types import BYTES
 from . import vectors
-from .builder import Flag, Index, Value, all_of, compare, less, minimum, select, shifted
+from .builder import Index, Value, compare, less, minimum, select, shifted
 from .kernel import Kernel
-from .tensor import Tensor
+from .tensor import Locator, Tensor
 from .walk import Point
 
 _WORDS = "vector<4xi32>"
@@ -18,8 +18,8 @@ class Shifted(Tensor):
     """Reads runs of 16 bytes, as words. Each is cut from the two aligned vectors under it."""
 
     def __init__(self, kernel: Kernel, access: Access, dim: Dim) -> None:
-        self.kernel, self.access, self._dim, self.vector = kernel, access, dim, 1
-        self._offset_type, self._width = kernel.offset_type(access), BYTES[access.dtype]
+        Locator.__init__(self, kernel, access, 1)
+        self._dim, self._width = dim, BYTES[access.dtype]
         self._count = kernel.size(access.elements * self._width // 16, dtype=self._offset_type)
         self.element, self.memref = _WORDS, kernel.bind(_WORDS, self._count, writable=False)
 
@@ -53,32 +53,3 @@ class Shifted(Tensor):
                 less(start + count - 1, left), (1 << 8 * count) - 1 if count < 4 else -1, mask
             )
         return mask
-
-
-class Realigned:
-    """Stores rows of which a warp holds 32 neighbouring vectors at a time.
-
-    The lanes past an aligned address keep their vector for the row's next store, so that only the
-    ends of a row fill part of a sector.
-    """
-
-    def __init__(self, tensor: Tensor, lane: Index) -> None:
-        self._tensor, self._lane = tensor, lane
-        self._kept: dict[Hashable, tuple[Flag, Index, Flag, Value]] = {}
-
-    def store(self, row: Hashable, points: Sequence[Point], run: Value) -> None:
-        kernel, (offset, valid) = self._tensor.kernel, self._tensor.locate(points)
-        if row in self._kept:
-            late, _, was_valid, earlier = self._kept[row]
-        else:
-            late = less(kernel.cast("trunci", offset, "i32") & 31, self._lane)
-            was_valid, earlier = False, run
-        self._kept[row] = late, offset, valid, run
-        wanted = select(late, kernel.flag(was_valid), kernel.flag(valid))
-        behind = kernel.widened(select(late, -32, 0), kernel.value(offset).type)
-        value = kernel.value(select(late, earlier, run))
-        self._tensor.store_at(offset + behind, kernel.value(wanted), value)
-
-    def finish(self) -> None:
-        for late, offset, valid, run in self._kept.values():
-            self._tensor.store_at(offset, all_of(late, valid), run)

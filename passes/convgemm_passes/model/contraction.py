@@ -26,12 +26,14 @@ class Axis:
     """A tensor's coordinate: `offset` plus each dimension in `terms` times its coefficient.
 
     A `checked` coordinate may leave the tensor: there a read gives zero and a write is dropped.
+    The sum is divided by `divisor`.
     """
 
     extent: Size
     terms: tuple[tuple[str, int], ...]
     offset: Size = 0
     checked: bool = False
+    divisor: int = 1
 
     @classmethod
     def along(cls, dim: Dim) -> "Axis":
@@ -105,6 +107,23 @@ class Access:
 
 
 @dataclass(frozen=True)
+class Feed:
+    """What runs on each element of `a`, which is the program's input 0, before it is multiplied."""
+
+    extras: tuple[Access, ...]
+    program: Program
+
+
+@dataclass(frozen=True)
+class Addend:
+    """A second sum of products, which joins the first."""
+
+    k: Space
+    a: Access
+    b: Access
+
+
+@dataclass(frozen=True)
 class Contraction:
     """Each space lists its dimensions outermost first. Without `b`, the sum is of `a` alone."""
 
@@ -119,6 +138,9 @@ class Contraction:
     epilogue: Program
     combiner: str = ""  # In a pooling, what takes the place of the sum,
     prologue: Program | None = None  # and what first runs on each element of `a` and the extras.
+    feed: Feed | None = None
+    addend: Addend | None = None
+    tail: "Contraction | None" = None  # A pointwise layer, which alone reads `out`.
 
     @property
     def accumulator(self) -> str:
@@ -130,17 +152,34 @@ class Contraction:
 
     @property
     def accesses(self) -> tuple[Access, ...]:
-        """Every tensor, in the order of the kernel's bindings."""
-        return (*self.factors, *self.extras, self.out)
+        """Every tensor that its own dimensions index."""
+        fed = self.feed.extras if self.feed else ()
+        added = (self.addend.a, self.addend.b) if self.addend else ()
+        return (*self.factors, *fed, *added, *self.extras, self.out)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but its epilogue is fused with it."""
+        fused = self.feed or self.addend or self.tail
+        return not fused and all(axis.divisor == 1 for axis in self.a.axes)
+
+    @property
+    def sums(self) -> "tuple[Contraction, ...]":
+        """Itself without its addend, and then that."""
+        if (x := self.addend) is None:
+            return (self,)
+        first = replace(self, addend=None)
+        return first, replace(first, k=x.k, a=x.a, b=x.b, feed=None)
 
     @cached_property
     def touched_bytes(self) -> int:
         """A window narrower than its stride skips part of its tensor."""
-        dims = self.batch + self.m + self.n + self.k
-        return sum(
+        dims = self.batch + self.m + self.n + self.k + (self.addend.k if self.addend else ())
+        own = sum(
             min(x.bytes, volume(tuple(d for d in dims if x.uses((d,)))) * BYTES[x.dtype])
             for x in self.accesses
         )
+        return own + (self.tail.touched_bytes - 2 * self.out.bytes if self.tail else 0)
 
     def simplified(self) -> "Contraction":
         """Drops dimensions of extent 1, and merges neighbours that every tensor keeps together."""
@@ -169,15 +208,18 @@ class Contraction:
         identity, extras = Program((self.accumulator,)), self.extras if self.prologue else ()
         return (
             replace(self, batch=(part, *self.batch), out=partial, extras=extras, epilogue=identity),
-            replace(self, k=(part,), a=partial, b=None, prologue=None),
+            replace(self, k=(part,), a=partial, b=None, prologue=None, feed=None),
         )
 
     def _with_space(self, field: str, space: Space) -> "Contraction":
         return replace(self, **{field: space})  # type: ignore[arg-type]
 
     def _with_accesses(self, rewrite: Callable[[Access], Access]) -> "Contraction":
+        feed, addend = self.feed, self.addend
         return replace(
             self,
+            feed=feed and replace(feed, extras=tuple(map(rewrite, feed.extras))),
+            addend=addend and Addend(addend.k, rewrite(addend.a), rewrite(addend.b)),
             a=rewrite(self.a),
             b=self.b and rewrite(self.b),
             out=rewrite(self.out),
@@ -192,7 +234,7 @@ class Contraction:
             match sorted(axis.terms, key=lambda term: term[1]):
                 case [(inner, 1), (outer, step)] if {inner, outer} <= dims.keys():
                     tiles = dims[inner].extent == step and dims[outer].extent * step == axis.extent
-                    if tiles and axis.offset == 0 and not axis.checked:
+                    if tiles and axis == Axis(axis.extent, axis.terms):
                         return Axis.along(dims[outer]), Axis.along(dims[inner])
             return (axis,)
 

@@ -23,6 +23,7 @@ class Window:
     """One spatial axis. Output `o` and tap `t` read position `o*stride + t*dilation - pad`.
 
     The image's element `i` lies at position `i*spacing`; every other position reads as zero.
+    Or it lies at the `repeats` positions from `i*repeats` on, as after a nearest upsample.
     """
 
     size: Size
@@ -33,6 +34,7 @@ class Window:
     pad: Size = 0
     spacing: int = 1
     flipped: bool = False
+    repeats: int = 1
 
     @property
     def stays_inside(self) -> bool:
@@ -42,7 +44,7 @@ class Window:
                 size=int(size), taps=int(taps), outputs=int(count), pad=int(pad), spacing=1
             ):
                 last = (count - 1) * self.stride + (taps - 1) * self.dilation - pad
-                return pad <= 0 and last < size
+                return pad <= 0 and last < size * self.repeats
         return False
 
 
@@ -71,6 +73,13 @@ class Conv:
         """Of the tensor that holds an operand: for a part, that is the concatenation."""
         sizes = [self.extent(axis, role) for axis in operand.layout]
         return [*sizes[:-1], operand.part.pitch] if operand.part else sizes
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output is one pixel's channels times a matrix."""
+        return self.groups == 1 and all(
+            x.taps == x.spacing == x.repeats == 1 and x.pad == 0 for x in self.windows
+        )
 
     def separates(self, layout: Layout, role: Role) -> bool:
         """Whether no axis holds two dimensions that vary, groups aside."""

@@ -57,7 +57,7 @@ class Gather:
         load_axis = 0 if access.runs_along(rows.dims) else 1
         along = (rows, k)[load_axis]
         vector = access.vector(along.dims[-1], math.gcd(chunk, along.box[-1]))
-        shifts &= load_axis == store_axis and along.box[-1] % chunk == 0
+        shifts &= load_axis == store_axis == 1 and along.box[-1] % chunk == 0
         if shifted := shifts and can_shift(access, along.dims):
             vector = chunk
         block = [1, 1]

@@ -1,12 +1,25 @@
 """Views a convolution as a `Contraction`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-from .contraction import Access, Axis, Contraction, Dim, Space
+from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Space
 from .conv import BACKWARD_WEIGHT, Conv, Operand, Role, Window
 from .program import Program
 from .size import Size, ceil_div, divides, lookup
+
+
+@dataclass(frozen=True)
+class Prologue:
+    """What runs on each element of the image. Its tensors' layouts are an image's."""
+
+    extras: tuple[Operand, ...]
+    program: Program
+
+
+# A tensor, and what gives its axes their lengths.
+Input: TypeAlias = tuple[Conv, Operand, Role]
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,34 @@ class Problem:
     extras: tuple[Operand, ...]
     epilogue: Program
     combiner: str = ""
+    # What convgemm-fuse-layers adds.
+    prologue: Prologue | None = None
+    addend: "Problem | None" = None  # A pointwise layer, whose sums join these.
+    tail: "Problem | None" = None  # A pointwise layer, whose image is this result.
+
+    @property
+    def last(self) -> "Problem":
+        """The layer whose result is stored."""
+        return self.tail or self
+
+    @property
+    def layers(self) -> "list[Problem]":
+        """Itself, and those that are fused with it."""
+        return [self, *filter(None, (self.addend, self.tail))]
+
+    @property
+    def summed(self) -> list[Input]:
+        """The tensors that make the sums, in the order of a kernel's bindings."""
+        images = (self.image, *(self.prologue.extras if self.prologue else ()))
+        own: list[Input] = [(self.conv, x, "image") for x in images]
+        own += [(self.conv, self.filter, "filter")] if self.filter else []
+        return own + (self.addend.summed if self.addend else [])
+
+    @property
+    def inputs(self) -> list[Input]:
+        """Those, and then the ones that finish them."""
+        extras: list[Input] = [(self.conv, x, "result") for x in self.extras]
+        return self.summed + extras + (self.tail.inputs[1:] if self.tail else [])
 
     @property
     def factors(self) -> tuple[Operand, ...]:
@@ -60,7 +101,29 @@ def choose_gemm(problem: Problem, transposes_on_load: bool) -> Gemm:
 
 
 def contract(problem: Problem, gemm: Gemm) -> Contraction:
-    conv = problem.conv
+    result = _unsimplified(problem, gemm)
+    if problem.addend:
+        result = replace(result, addend=_addend(_unsimplified(problem.addend, gemm)))
+    if problem.tail:
+        result = replace(result, tail=contract(problem.tail, choose_gemm(problem.tail, True)))
+    return result.simplified()
+
+
+def _addend(pointwise: Contraction) -> Addend:
+    """Its channels get a name of their own, and its taps are dropped."""
+    assert pointwise.b
+    channels = next(Dim("added c", dim.extent) for dim in pointwise.k if dim.name == "c")
+
+    def renamed(axis: Axis) -> Axis:
+        kept = (x for x in axis.terms if not x[0].startswith("tap"))
+        return replace(axis, terms=tuple((channels.name if x == "c" else x, y) for x, y in kept))
+
+    a, b = (replace(x, axes=tuple(map(renamed, x.axes))) for x in pointwise.factors)
+    return Addend((channels,), a, b)
+
+
+def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
+    conv, fed = problem.conv, problem.prologue
     windows = [_WindowView.of(window, str(i)) for i, window in enumerate(conv.windows)]
     plain = {letter: Dim(letter, conv.extent(letter, "image")) for letter in "ngck"}
 
@@ -101,7 +164,8 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
         epilogue=epilogue,
         prologue=prologue,
         combiner=problem.combiner,
-    ).simplified()
+        feed=Feed(tuple(access(x, "image") for x in fed.extras), fed.program) if fed else None,
+    )
 
 
 @dataclass(frozen=True)
@@ -155,7 +219,7 @@ class _WindowView:
             Dim(p, phases),
             outputs,
             Dim(t, count),
-            Axis(window.size, image_terms, start, checked=not window.stays_inside),
+            Axis(window.size, image_terms, start, not window.stays_inside, window.repeats),
             filter_axis,
             Axis(window.outputs, result_terms, checked=overhangs),
         )

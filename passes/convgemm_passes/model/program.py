@@ -24,6 +24,10 @@ class Program:
     result: int = 0
 
     @property
+    def dtype(self) -> str:
+        return [*self.inputs, *(step.dtype for step in self.steps)][self.result]
+
+    @property
     def spans_rows(self) -> bool:
         """Whether a result depends on the sums of all groups."""
         return any(step.op in ACROSS_ROW for step in self.steps)

@@ -57,6 +57,7 @@ class Plan:
     problem: Contraction
     schedule: Schedule
     target: Target
+    reversible: bool = False  # The kernel's last constant says whether to take its tiles backwards.
 
     @cached_property
     def known(self) -> dict[object, object]:
@@ -67,7 +68,20 @@ class Plan:
     def variants(self) -> "list[Plan]":
         """A plan for each of the kernel's schedules, smallest first."""
         schedules = (*self.schedule.smaller, replace(self.schedule, smaller=()))
-        return [Plan(rescaled(self.problem, 2.0**x.scale), x, self.target) for x in schedules]
+        return [
+            replace(self, problem=rescaled(self.problem, 2.0**x.scale), schedule=x)
+            for x in schedules
+        ]
+
+    @cached_property
+    def segments(self) -> "list[Plan]":
+        """A plan for each of the sums that a tile adds up in turn."""
+        if self.problem.addend is None:
+            return [self]
+        *rows, k = self.schedule.boxes
+        first, second = self.problem.sums
+        schedule = replace(self.schedule, boxes=(*rows, k[-1:]))
+        return [replace(self, problem=first), replace(self, problem=second, schedule=schedule)]
 
     @cached_property
     def instruction(self) -> Matrix | None:
@@ -96,7 +110,8 @@ class Plan:
     @cached_property
     def steps(self) -> int:
         """The most steps that a tile's main loop typically takes."""
-        return int(ceil_div(typical(self.tilings[2].tiles), self.schedule.splits))
+        steps = sum(typical(x.tilings[2].tiles) for x in self.segments)
+        return int(ceil_div(steps, self.schedule.splits))
 
     @cached_property
     def mean_steps(self) -> float:
@@ -146,6 +161,8 @@ def longest_sum(slots: int) -> int:
 
 def split_choices(problem: Contraction, tiles: int, steps: int, slots: int) -> list[int]:
     """Splits worth trying for `tiles` tiles of `steps` steps, where `slots` tiles run at once."""
+    if problem.addend or problem.tail:
+        return [1]
     least = ceil_div(volume(problem.k), longest_sum(slots))
     wanted = {1, *(slots * waves // share // tiles for waves, share in ((1, 4), (1, 2), (1, 1)))}
     if tiles < 2 * slots:

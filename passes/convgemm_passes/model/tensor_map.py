@@ -26,6 +26,7 @@ def tensor_map(access: Access, rows: Tiling, k: Tiling, inner: Tiling) -> list[M
     outer, width = (k if inner is rows else rows), BYTES[access.dtype]
     if (
         access.vector(inner.dims[-1], 16) * width != 16
+        or any(axis.divisor > 1 for axis in access.axes)
         or inner.box_volume != inner.box[-1]
         or inner.box_volume * width not in (16, 32, 64, 128)
         or (outer.box_volume % 8 and outer.per_tile > 1)

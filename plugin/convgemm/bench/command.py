@@ -38,7 +38,8 @@ def main(words: list[str]) -> int | str:
 
 def _bench(arguments: argparse.Namespace, model: Model, flags: list[str]) -> None:
     target = arguments.target
-    compiler_flags = [*devices.target_flags(target), *flags]
+    # Stock IREE has nothing to set beside fused layers. The whole model has them.
+    compiler_flags = [*devices.target_flags(target), *flags, "--convgemm-separate-layers"]
     found = survey(model, compiler_flags)
     device = devices.suitable(target, devices.driver_of(target))
     names = list(found.arguments)

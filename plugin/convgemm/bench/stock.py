@@ -7,8 +7,7 @@ from convgemm_passes.kernels.builder import join
 from convgemm_passes.model.conv import Operand, Role
 from convgemm_passes.model.types import accumulator, is_float, stored, widening
 
-from ..tuning.build import operands
-from ..tuning.reference import epilogue_body
+from ..tuning.reference import generic_body
 from ..tuning.tasks import Task
 
 
@@ -20,12 +19,12 @@ def alone(task: Task) -> Task:
 
 def shapes(task: Task) -> list[list[int]]:
     """Of the function's arguments. Each is a reshape of the tuner's."""
-    return [_Tensor(task, "", *each).shape for each in operands(task.problem)]
+    return [_Tensor(task, "", *each[1:]).shape for each in task.problem.inputs]
 
 
 def module_text(task: Task) -> str:
     problem, total = task.problem, accumulator(task.problem.image.dtype)
-    arguments = [_Tensor(task, f"%x{i}", *x) for i, x in enumerate(operands(problem))]
+    arguments = [_Tensor(task, f"%x{i}", *x[1:]) for i, x in enumerate(problem.inputs)]
     signature = join(f"{x.name}: {x.type}" for x in arguments)
     image, filter_, *extras = arguments
     sums = _Tensor(task, "%sums", Operand(total, problem.result.layout), "result")
@@ -43,7 +42,7 @@ def module_text(task: Task) -> str:
         linalg.yield %next : {total}"""
     lines.append(_generic([image, filter_], sums, "%start", terms, body))
     lines.append(f"%empty = tensor.empty() : {result.type}")
-    lines.append(_generic([sums, *extras], result, "%empty", [], epilogue_body(problem)))
+    lines.append(_generic([sums, *extras], result, "%empty", [], generic_body(problem.epilogue)))
     lines.append(f"return %y : {result.type}")
     return "\n".join([f"func.func @main({signature}) -> {result.type} {{", *lines, "}"])
 

@@ -15,6 +15,7 @@ from convgemm_passes.model.families.wgmma import geometry as wgmma
 from convgemm_passes.model.families.wgmma.memory import staging_traffic
 from convgemm_passes.model.schedule import Plan
 from convgemm_passes.model.shared import Padding, SharedTile, Traffic, conflicts
+from convgemm_passes.model.tail import TailTiles
 from convgemm_passes.model.types import BYTES
 
 WORD = 4  # bytes of a bank
@@ -46,7 +47,17 @@ def tiles(plan: Plan) -> list[Tile]:
     """Empty for the families that use no shared tiles, or whose steps have plans of their own."""
     plan = plan.variants[-1]
     describe = _FAMILIES.get(plan.schedule.family)
-    return list(describe(plan)) if describe else []
+    return [*describe(plan), *_tail(plan)] if describe else []
+
+
+def _tail(plan: Plan) -> Iterator[Tile]:
+    if plan.problem.tail:
+        shared = TailTiles(plan.problem.tail, plan.target)
+        is_thin = plan.schedule.family == thin.WINDOW
+        rows = Geometry.of(plan).pixels if is_thin else wgmma.held_rows(plan)
+        line, pitch = (x * BYTES[shared.dtype] for x in (shared.channels, shared.pitch))
+        tile = SharedTile(shared.bytes(rows) // pitch, line, Padding(pitch - line))
+        yield replace(_of_lines(plan, 2, tile, _EIGHT_LINES, None), name="tail", copies=1)
 
 
 def _fma(plan: Plan) -> Iterator[Tile]:
@@ -71,8 +82,9 @@ def _wgmma(plan: Plan) -> Iterator[Tile]:
         tile = _of_lines(plan, side, wgmma.shared_tile(plan, side), _EIGHT_LINES, writes)
         copies = tile.copies if side in wgmma.streamed(plan) else plan.steps
         yield replace(tile, bytes=wgmma.slot_bytes(plan, side), copies=copies)
-    tile = _of_lines(plan, 2, wgmma.staging_tile(plan), *staging_traffic(plan))
-    yield replace(tile, copies=wgmma.consumer_warps(plan))
+    if not (plan.problem.tail or plan.schedule.clustered):
+        tile = _of_lines(plan, 2, wgmma.staging_tile(plan), *staging_traffic(plan))
+        yield replace(tile, copies=wgmma.consumer_warps(plan))
 
 
 _EIGHT_LINES = Traffic([(line, 0) for line in range(8)], 16)  # What wgmma reads at once.

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from convgemm_passes.model import families
+from convgemm_passes.model.conv import Conv
 from convgemm_passes.model.families.matrix.geometry import products_per_cycle
 from convgemm_passes.model.size import typical
 from convgemm_passes.model.types import BYTES
@@ -28,12 +29,15 @@ class Floor:
     estimate: float  # of the kernel's time, by the cost model
 
 
-def floor(layer: Convolution) -> Floor:
-    plan, conv = layer.plan, layer.problem.conv
-    target, chip = plan.target, plan.target.chip
+def _operations(conv: Conv) -> int:
     sizes = map(typical, (conv.batch, conv.groups, conv.channels, conv.filters))
     windows = (typical(x.outputs) * typical(x.taps) / x.spacing for x in conv.windows)
-    operations = round(2 * math.prod(sizes) * math.prod(windows))
+    return round(2 * math.prod(sizes) * math.prod(windows))
+
+
+def floor(layer: Convolution) -> Floor:
+    plan, target, chip = layer.plan, layer.plan.target, layer.plan.target.chip
+    operations = sum(_operations(x.conv) for x in layer.problem.layers)
 
     instruction = plan.instruction
     products = products_per_cycle(instruction, target) if instruction else chip.fma_lanes

@@ -22,7 +22,7 @@ def text(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
-    uses = sum(len(layer.uses) for layer in report.layers)
+    uses = sum(len(layer.uses) * layer.convolutions for layer in report.layers)
     left = sum(note.title == "left to IREE" for note in report.remarks)
     result = f"{_counted(uses, 'convolution')}, {len(report.layers)} distinct; {left} left to IREE"
     if not report.layers:
@@ -48,7 +48,8 @@ def rows(layer: Layer) -> Iterator[tuple[str, str]]:
         f"tile {_by(schedule.tile)}": True,
         f"workers {_by(schedule.workers)}": schedule.workers,
         f"{schedule.teams} teams": schedule.teams > 1,
-        f"K split {schedule.splits} ways": schedule.splits > 1,
+        f"K split {schedule.splits} ways{' in a cluster' * schedule.clustered}": schedule.splits
+        > 1,
         f"copies {' and '.join(schedule.copies)}": schedule.copies,
         _counted(schedule.stages, "stage"): layer.tiles,
         "B resident": schedule.resident,

@@ -13,8 +13,7 @@ from convgemm_passes.graph import edit, shapes
 from convgemm_passes.graph.conv_op import ConvOp, set_attribute
 from convgemm_passes.graph.emission import emit_kernels
 from convgemm_passes.kernels.builder import join
-from convgemm_passes.model.conv import Operand, Role
-from convgemm_passes.model.implicit_gemm import Problem
+from convgemm_passes.model.conv import Conv, Operand, Role
 from convgemm_passes.model.schedule import Schedule
 from convgemm_passes.model.types import is_float, stored
 from convgemm_passes.options import Options
@@ -39,18 +38,12 @@ def build(task: Task, schedule: Schedule, repeats: int, preload: bool) -> bytes:
     return vmfb
 
 
-def operands(problem: Problem) -> list[tuple[Operand, Role]]:
-    """The arguments of a candidate's functions."""
-    extras: list[tuple[Operand, Role]] = [(x, "result") for x in problem.extras]
-    return [(problem.image, "image"), (problem.factors[1], "filter"), *extras]
-
-
 def module_text(task: Task, schedule: Schedule, repeats: int, options: Options) -> str:
-    def tensor(operand: Operand, role: Role) -> str:
-        return edit.tensor_type(task.problem.conv.shape(operand, role), stored(operand.dtype))
+    def tensor(conv: Conv, operand: Operand, role: Role) -> str:
+        return edit.tensor_type(conv.shape(operand, role), stored(operand.dtype))
 
-    arguments = join(f"%x{i}: {tensor(*x)}" for i, x in enumerate(operands(task.problem)))
-    result = tensor(task.problem.result, "result")
+    arguments = join(f"%x{i}: {tensor(*x)}" for i, x in enumerate(task.problem.inputs))
+    result = tensor(task.problem.last.conv, task.problem.last.result, "result")
     body = f"({arguments}) -> {result} {{ %y = ub.poison : {result} util.return %y : {result} }}"
     module = ir.Module.parse(
         "module attributes {stream.affinity.default = #hal.device.affinity<@device>} {\n"
@@ -74,9 +67,9 @@ def _insert_convolution(block: ir.Block, task: Task, schedule: Schedule) -> None
     constant = "%c = arith.constant {} : index\n%n = util.optimization_barrier %c : index"
     parameters = tuple(edit.build(placeholder, constant.format(n)).result for n in task.parameters)
     conv = ConvOp(task.problem, tuple(block.arguments), parameters)
-    if task.problem.result.part:
+    if task.problem.last.result.part:
         sizes = [conv.extent(placeholder, size) for size in conv.result_shape]
-        whole = shapes.allocate(placeholder, sizes, stored(task.problem.result.dtype))
+        whole = shapes.allocate(placeholder, sizes, stored(task.problem.last.result.dtype))
         conv = replace(conv, destination=whole)
     result = conv.create(placeholder, placeholder.location)
     set_attribute(result.owner, "gemm", task.gemm)

@@ -6,6 +6,7 @@ every sum is exact in any order, and no step or cliff in an epilogue can magnify
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -15,12 +16,11 @@ import numpy.typing as npt
 from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.kernels.builder import join
 from convgemm_passes.model.conv import Layout, Role, Window
-from convgemm_passes.model.implicit_gemm import Problem
+from convgemm_passes.model.program import Program
 from convgemm_passes.model.types import is_float, stored
 
 from .. import runtime
 from . import compiler
-from .build import operands
 from .tasks import Task
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -45,21 +45,12 @@ CPU = (
 
 class Reference:
     def __init__(self, task: Task) -> None:
-        problem, inputs = task.problem, _random_inputs(task)
+        problem, inputs = task.problem.last, _random_inputs(task)
         self.inputs = [
             x.view(_TYPES[stored(operand.dtype)])
-            for x, (operand, _) in zip(inputs, operands(problem), strict=True)
+            for x, (_, operand, _) in zip(inputs, task.problem.inputs, strict=True)
         ]
-        order, layout = f"gn{_windows(task)}k", problem.result.layout
-        sums = _sums(task, *inputs[:2])
-        extras = [
-            np.broadcast_to(_arranged(task, x, extra.layout, "result", order), sums.shape)
-            for x, extra in zip(self.inputs[2:], problem.extras, strict=True)
-        ]
-        letters = "".join(layout)
-        axes = sorted(range(len(order)), key=lambda i: letters.find(order[i]))
-        self.expected = _epilogue(problem, [x.transpose(axes).ravel() for x in (sums, *extras)])
-
+        self.expected = _result(task, iter(inputs))
         self._part = problem.result.part
         self._relative = _TOLERANCES.get(problem.result.dtype, 0)
         some = self.expected[:: len(self.expected) >> 16 | 1].astype(np.float64)
@@ -85,17 +76,46 @@ class Reference:
         )
 
 
+def _result(task: Task, inputs: Iterator[Array]) -> Array:
+    """Flat. It takes from `inputs` what the layer needs, in the order of its bindings."""
+    problem, sums = task.problem, _total(task, inputs)
+    order, layout = f"gn{_windows(task)}k", problem.result.layout
+    extras = [_arranged(task, next(inputs), x.layout, "result", order) for x in problem.extras]
+    result = _run(problem.epilogue, _in_memory_order([sums, *extras], order, layout))
+    return (
+        _result(task.of_layer(problem.tail), itertools.chain([result], inputs))
+        if problem.tail
+        else result
+    )
+
+
+def _total(task: Task, inputs: Iterator[Array]) -> Array:
+    problem, image, order = task.problem, next(inputs), f"gn{_windows(task)}c"
+    if prologue := problem.prologue:
+        arrays = [image, *(next(inputs) for _ in prologue.extras)]
+        operands = zip(arrays, (problem.image, *prologue.extras), strict=True)
+        arranged = [_arranged(task, x, y.layout, "image", order) for x, y in operands]
+        image = _run(prologue.program, _in_memory_order(arranged, order, problem.image.layout))
+    sums = _sums(task, image, next(inputs))
+    return sums + _total(task.of_layer(problem.addend), inputs) if problem.addend else sums
+
+
+def _in_memory_order(arrays: list[Array], order: str, layout: Layout) -> list[Array]:
+    """Each is broadcast to the first, which has an axis for each letter of `order`."""
+    axes = sorted(range(len(order)), key=lambda i: "".join(layout).find(order[i]))
+    return [np.broadcast_to(x, arrays[0].shape).transpose(axes).ravel() for x in arrays]
+
+
 def _random_inputs(task: Task) -> list[Array]:
     """Float sums are near 1. An epilogue's tensors are positive, as a root or a divisor needs."""
-    problem, conv, random = task.problem, task.problem.conv, np.random.default_rng(0)
-    terms = task.value(conv.channels) * math.prod(task.value(x.taps) for x in conv.windows)
-    shrink = 2.0 ** -round(math.log2(max(terms, 1)) / 2)
-    scale = 1 if is_float(problem.image.dtype) else shrink / 256  # It may requantise the sums.
-    inputs = []
-    for operand, role in operands(problem):
+    problem, random, inputs = task.problem, np.random.default_rng(0), []
+    for conv, operand, role in problem.inputs:
+        terms = task.value(conv.channels) * math.prod(task.value(x.taps) for x in conv.windows)
+        shrink = 2.0 ** -round(math.log2(max(terms, 1)) / 2)
+        scale = 1 if is_float(problem.image.dtype) else shrink / 256  # It may requantise the sums.
         dtype = _TYPES[operand.dtype]
         values: Array
-        if role == "result":
+        if role == "result" or (problem.prologue and operand in problem.prologue.extras):
             values = np.arange(1, 16) * (scale / 8 if is_float(operand.dtype) else 1)
         elif is_float(operand.dtype):
             values = np.arange(-31, 32) / 16 * (shrink if role == "filter" else 1)
@@ -130,6 +150,8 @@ def _sums(task: Task, image: Array, filter_: Array) -> Array:
     exact: Any = np.float32 if floats else np.float64
     image = _arranged(task, image, problem.image.layout, "image", f"gn{windows}c")
     filter_ = _arranged(task, filter_, problem.factors[1].layout, "filter", f"{windows}gck")
+    for axis, window in enumerate(problem.conv.windows, 2):
+        image = image.repeat(window.repeats, axis) if window.repeats > 1 else image
     image, filter_ = (x.astype(exact, order="C") for x in (image, filter_))
     sums = np.zeros(_extents(task, f"gn{windows}k", "result"), exact)
     for choice in itertools.product(*(_taps(task, x) for x in problem.conv.windows)):
@@ -143,7 +165,7 @@ def _sums(task: Task, image: Array, filter_: Array) -> Array:
 def _taps(task: Task, window: Window) -> list[tuple[Any, ...]]:
     """For each tap that meets the image: its place in the filter, the outputs, their elements."""
     size, taps, outputs, pad = map(
-        task.value, (window.size, window.taps, window.outputs, window.pad)
+        task.value, (window.size * window.repeats, window.taps, window.outputs, window.pad)
     )
     found: list[tuple[Any, ...]] = []
     for tap in range(taps):
@@ -160,19 +182,16 @@ def _as_slice(steady: Array) -> slice:
     return slice(steady[0], steady[-1] + 1, steady[1] - steady[0] if len(steady) > 1 else 1)
 
 
-def epilogue_body(problem: Problem) -> str:
+def generic_body(program: Program) -> str:
     """As the region of a `linalg.generic`."""
-    body = program_text(problem.epilogue).replace("convgemm.yield", "linalg.yield")
-    return body.replace("):", f", %unused: {stored(problem.result.dtype)}):", 1)
+    body = program_text(program).replace("convgemm.yield", "linalg.yield")
+    return body.replace("):", f", %unused: {program.dtype}):", 1)
 
 
-def _epilogue(problem: Problem, inputs: list[Array]) -> Array:
-    if not problem.epilogue.steps:
-        return inputs[problem.epilogue.result]
-    *types, result = (
-        f"tensor<{inputs[0].size}x{dtype}>"
-        for dtype in (*problem.epilogue.inputs, stored(problem.result.dtype))
-    )
+def _run(program: Program, inputs: list[Array]) -> Array:
+    if not program.steps:
+        return inputs[program.result]
+    *types, result = (f"tensor<{inputs[0].size}x{x}>" for x in (*program.inputs, program.dtype))
     names = [f"%x{i}" for i in range(len(types))]
     text = f"""
 func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) -> {result} {{
@@ -181,7 +200,7 @@ func.func @main({join(f"{x}: {t}" for x, t in zip(names, types, strict=True))}) 
       indexing_maps = [{join(["affine_map<(i) -> (i)>"] * (len(types) + 1))}],
       iterator_types = ["parallel"]}}
       ins({join(names)} : {join(types)}) outs(%empty : {result}) {{
-    {epilogue_body(problem)}
+    {generic_body(program)}
   }} -> {result}
   return %y : {result}
 }}"""

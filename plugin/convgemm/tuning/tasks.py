@@ -54,7 +54,7 @@ class Task:
 
     @property
     def name(self) -> str:
-        conv = self.problem.conv
+        problem, conv = self.problem, self.problem.conv
 
         def by(*sizes: Size) -> str:
             return "x".join(str(x) if isinstance(x, int) else "?" for x in sizes)
@@ -66,8 +66,16 @@ class Task:
             f"{by(conv.channels)}->{by(conv.filters)} {by(*taps) or 1}"
             + f"/{stride}" * (stride > 1)
             + f" g{by(conv.groups)}" * (conv.groups != 1)
-            + f" +{len(self.problem.extras)}" * bool(self.problem.extras)
+            + f" +{len(problem.extras)}" * bool(problem.extras)
+            + (f" +shortcut {by(problem.addend.conv.channels)}" if problem.addend else "")
+            + (f" then {by(problem.tail.conv.filters)}" if problem.tail else "")
+            + " +prologue" * bool(problem.prologue)
+            + " upsampled" * any(x.repeats > 1 for x in conv.windows)
         )
+
+    def of_layer(self, problem: Problem) -> "Task":
+        """For one of the layers that are fused in it."""
+        return replace(self, problem=problem)
 
     def value(self, size: Size) -> int:
         return int(evaluate(size, lambda x: self.parameters[x.index]))

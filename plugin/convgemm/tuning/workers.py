@@ -54,9 +54,9 @@ class Worker(ABC):
         with self._lock:
             if self._closed:
                 raise CancelledError
-            fresh, self._running = not self._running, True
-            if fresh:
+            if fresh := not self._running:
                 self._start()
+            self._running = True
         start = time.monotonic()
         try:
             if fresh:  # The time that it takes to start is not the call's.

@@ -2,7 +2,6 @@
 
 from ...kernels import main_loop
 from ...kernels.builder import Flag, Index, all_of, equal, less, natural
-from ...kernels.epilogue import Epilogue
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Role
 from ...model.families.wgmma import geometry
@@ -10,6 +9,7 @@ from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.schedule import Plan
 from ..ptx import ptx
 from .copies import AsyncCopy, PlainCopy, TensorCopy
+from .drain import way_out
 from .mma import Wgmma
 from .ring import MAP_BYTES, ConsumerSync, ProducerSync, Ring, SharedMemory
 
@@ -34,12 +34,13 @@ def emit(plan: Plan, parameters: int) -> Kernel:
 
 def _body(ring: Ring) -> None:
     kernel, plan = ring.kernel, ring.plan
-    problem, warps = plan.kernel_problem, geometry.consumer_warps(plan)
-    copies = [_copy(ring, side) for side in (0, 1)]
-    epilogue = Epilogue(kernel, problem, problem.n[-1], geometry.run_length(plan))
+    warps, segments = geometry.consumer_warps(plan), range(len(plan.segments))
+    # A and B, for each of the tile's sums.
+    copies = [_copy(ring, side, segment) for segment in segments for side in (0, 1)]
+    leaving = way_out(ring)
     engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
     if engines:
-        scratch = kernel.bind_scratch((2 * kernel.workgroups + 1) * MAP_BYTES)
+        scratch = kernel.bind_scratch((len(copies) * kernel.workgroups + 1) * MAP_BYTES)
         for copy in engines:
             copy.locate_map(scratch)
 
@@ -50,44 +51,59 @@ def _body(ring: Ring) -> None:
         ring.initialise([copy.arrivals for copy in copies])
     kernel.effect("nvvm.barrier")
 
+    # A copy through registers keeps the producer busy, while the consumers have nothing to do yet.
+    helped = plan.schedule.resident and [*map(type, copies[:2])] == [PlainCopy, AsyncCopy]
+
     # The three warpgroups share 504 registers a thread.
-    producer_registers = 40 if len(engines) == 2 else 136
+    producer_registers = 40 if engines == copies else 136
     with kernel.when(less(warp, 4)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.dec.sync.aligned.u32 {producer_registers};")
-        _produce(ring, copies, warp)
+        _produce(ring, copies, warp, preloads=plan.schedule.resident and not helped)
     with kernel.when(less(3, warp)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.inc.sync.aligned.u32 {(504 - producer_registers) // 2};")
         consumer = natural(warp - kernel.constant(4), warps)
         team = consumer // (4 * plan.schedule.workers[0])
         sync = ConsumerSync(ring, team, not any(isinstance(copy, AsyncCopy) for copy in copies))
+        if helped:
+            with kernel.when(less(consumer, 4)):
+                main_loop.preload(kernel, plan, copies[1::2])
+        leaving.prepare(consumer)
         if plan.schedule.resident:
             sync.wait_for(ring.preloaded, 0)
-        main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, epilogue, consumer), team=team))
+        main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, leaving, consumer), team=team))
 
 
-def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index) -> None:
+def _produce(
+    ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index, preloads: bool
+) -> None:
     """A tensor copy is one warp's work, and a gather is the whole warpgroup's."""
     kernel, plan = ring.kernel, ring.plan
-    for side, copy in enumerate(copies):
+    for i, copy in enumerate(copies):
         if isinstance(copy, TensorCopy):
-            copy.takes_part = equal(warp, side)
+            copy.takes_part = equal(warp, i % 2)
             with kernel.when(copy.takes_part):
                 copy.build_map()
-    streams = [copies[side] for side in geometry.streamed(plan)]
-    if plan.schedule.resident:
+
+    def stream(*sides: int) -> None:
+        first, added = ([x[side] for side in sides if x] for x in (copies[:2], copies[2:]))
+        main_loop.run(kernel, plan, Role(ProducerSync(ring), first, addend_copies=added))
+
+    if preloads:
         with kernel.when(copies[1].takes_part):
-            main_loop.preload(kernel, plan, copies[1])
-    if all(isinstance(copy, TensorCopy) for copy in streams):
-        for copy in streams:
-            with kernel.when(copy.takes_part):
-                main_loop.run(kernel, plan, Role(ProducerSync(ring), [copy]))
+            main_loop.preload(kernel, plan, copies[1::2])
+    if all(isinstance(copies[side], TensorCopy) for side in geometry.streamed(plan)):
+        for side in geometry.streamed(plan):
+            with kernel.when(copies[side].takes_part):
+                stream(side)
     else:
-        main_loop.run(kernel, plan, Role(ProducerSync(ring), streams))
+        stream(*geometry.streamed(plan))
 
 
-def _copy(ring: Ring, side: int) -> TensorCopy | AsyncCopy | PlainCopy:
+def _copy(ring: Ring, side: int, segment: int) -> TensorCopy | AsyncCopy | PlainCopy:
     if ring.plan.schedule.copies[side] != "gather":
-        return TensorCopy(ring, side)
-    return (AsyncCopy if geometry.is_asynchronous(ring.plan, side) else PlainCopy)(ring, side)
+        return TensorCopy(ring, side, segment)
+    return (AsyncCopy if geometry.is_asynchronous(ring.plan, side) else PlainCopy)(
+        ring, side, segment
+    )

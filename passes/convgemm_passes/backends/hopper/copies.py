@@ -5,16 +5,16 @@ from collections import ChainMap
 from collections.abc import Callable
 from itertools import islice
 
-from ...kernels import vectors
+from ...kernels import feed, vectors
 from ...kernels.builder import Flag, Index, Value, all_of, equal, select
 from ...kernels.gather import Chunk, Step, chunks, load_chunks
-from ...kernels.tensor import Tensor, coordinate
+from ...kernels.tensor import coordinate
 from ...kernels.unaligned import Shifted
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
 from ...model.types import BYTES
 from ..ampere.gather import copy_chunk
-from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers
+from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers, sync_warp
 from .ring import MAP_BYTES, Ring
 
 # A first coordinate at which a whole box lies outside the tensor, and so reads as zeros.
@@ -26,14 +26,18 @@ class _Copy:
     arrivals = WARPGROUP  # at the stage's full barrier
     takes_part: Flag = True  # whether this one of the producer's threads does
 
-    def __init__(self, ring: Ring, side: int) -> None:
-        self._ring, self._side, self._kernel, plan = ring, side, ring.kernel, ring.plan
+    def __init__(self, ring: Ring, side: int, segment: int) -> None:
+        self._ring, self._side, self._kernel = ring, side, ring.kernel
+        plan = ring.plan.segments[segment]
         self._tile, self._gather = geometry.shared_tile(plan, side), geometry.gather(plan, side)
         self._access = plan.problem.factors[side]
         self._width = BYTES[self._access.dtype]
-        source = self._kernel, self._access, self._gather.dim
-        shifted = self._gather.shifted
-        self._tensor = Shifted(*source) if shifted else Tensor(*source, self._gather.vector)
+        dim, vector = self._gather.dim, self._gather.vector
+        self._tensor = (
+            Shifted(self._kernel, self._access, dim)
+            if self._gather.shifted
+            else feed.factor(self._kernel, plan.problem, side, dim, vector)
+        )
         self._base = address(self._kernel, self._tensor.memref, "i64")
         self._thread = self._kernel.thread % WARPGROUP
 
@@ -78,15 +82,16 @@ class TensorCopy(_Copy):
 
     arrivals = 1
 
-    def __init__(self, ring: Ring, side: int) -> None:
-        super().__init__(ring, side)
-        self._axes = geometry.map_of(ring.plan, side)
+    def __init__(self, ring: Ring, side: int, segment: int) -> None:
+        super().__init__(ring, side, segment)
+        self._axes, self._segment = geometry.map_of(ring.plan.segments[segment], side), segment
         self._map: Index = 0
 
     def locate_map(self, scratch: Value) -> None:
         kernel = self._kernel
         first = (address(kernel, scratch, "i64") + (MAP_BYTES - 1)) // MAP_BYTES * MAP_BYTES
-        self._map = first + kernel.widened((kernel.workgroup * 2 + self._side) * MAP_BYTES, "i64")
+        number = (self._segment * kernel.workgroups + kernel.workgroup) * 2 + self._side
+        self._map = first + kernel.widened(number * MAP_BYTES, "i64")
 
     def build_map(self) -> None:
         """Run by one whole warp, whose threads may then issue the copy."""
@@ -97,6 +102,8 @@ class TensorCopy(_Copy):
             text = f"tensormap.replace.tile.{field}.shared::cta.b1024.b{bits} [$0], {operands};"
             ptx(kernel, text, draft, *arguments)
 
+        if self._segment:  # The draft has held the first map.
+            sync_warp(kernel)
         ptx(kernel, "st.shared.b32 [$0], 0; bar.warp.sync -1;", draft + lane * 4)
         with kernel.when(equal(lane, 0)):
             put("global_address", "$1", self._base, bits=64)

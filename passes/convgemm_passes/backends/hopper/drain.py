@@ -5,21 +5,21 @@ Of every 8 columns, a lane holds two in row `lane // 4` of its warp's 16, and tw
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...kernels import vectors
 from ...kernels.builder import Index, Value, less
-from ...kernels.epilogue import Epilogue
+from ...kernels.epilogue import Epilogue, Evaluator
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Tile
-from ...kernels.unaligned import Realigned
 from ...kernels.walk import Point
-from ...model.contraction import SPLIT
+from ...model.contraction import SPLIT, volume
 from ...model.families.wgmma import geometry
-from ...model.families.wgmma.geometry import STRIP, WARPGROUP
+from ...model.families.wgmma.geometry import SLAB, STRIP, WARPGROUP
 from ...model.size import ceil_div
 from ...model.types import BYTES
+from ..ampere.tail import tail_of
 from ..ptx import lane_id, ptx, registers, sync_warp
 from .ring import Ring
 
@@ -37,77 +37,81 @@ class _Run:
     operands: list[Value]
 
 
-class Strips:
+class WayOut:
+    """Making one declares the kernel's last bindings. `warp` counts the consumers' warps."""
+
+    def __init__(self, ring: Ring) -> None:
+        self._ring, self._kernel, self._plan = ring, ring.kernel, ring.plan
+        problem = ring.plan.kernel_problem
+        self._runs = problem.n[-1], geometry.run_length(ring.plan)
+
+    def prepare(self, warp: Index) -> None:
+        """Run by all consumers, ahead of their first tile."""
+
+    def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
+        raise NotImplementedError
+
+
+def way_out(ring: Ring) -> WayOut:
+    plan = ring.plan
+    return (_Held if plan.problem.tail else _Cluster if plan.schedule.clustered else _Strips)(ring)
+
+
+class _Strips(WayOut):
     """Each warp passes strips of its rows through shared memory, to read them back in runs."""
 
-    def __init__(self, ring: Ring, epilogue: Epilogue, warp: Index) -> None:
-        self._kernel, self._plan, self._epilogue = ring.kernel, ring.plan, epilogue
+    def __init__(self, ring: Ring) -> None:
+        super().__init__(ring)
+        self._epilogue = Epilogue(ring.kernel, ring.plan.kernel_problem, *self._runs)
         self._staged, self._tile = geometry.staged_type(ring.plan), geometry.staging_tile(ring.plan)
-        self._start = ring.staging + warp * self._tile.bytes
         self._height = 16 if BYTES[self._staged] == 2 else 8
 
-    def drain(self, tile: Tile, blocks: Blocks) -> None:
+    def prepare(self, warp: Index) -> None:
+        self._start = self._ring.staging + warp * self._tile.bytes
+
+    def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         lane, columns = lane_id(self._kernel), self._plan.schedule.tile[1]
-        strips = [
-            (left, row + top, sums[left // 2 + top // 4 :])
-            for left in range(0, columns, STRIP)
-            for row, sums in blocks
-            for top in range(0, 16, self._height)
-        ]
-        if not geometry.has_ragged_rows(self._plan):
-            for left, row, fragment in strips:
-                self._drain(tile, lane, (row, left), fragment)
-            return
-        count = len(strips) // ceil_div(columns, STRIP)
-        for first in range(count):
-            rows = Realigned(self._epilogue.out, lane)
-            for left, row, fragment in strips[first::count]:
-                self._drain(tile, lane, (row, left), fragment, rows)
-            rows.finish()
+        for left in range(0, columns, STRIP):
+            for row, sums in blocks:
+                for top in range(0, 16, self._height):
+                    self._drain(tile, lane, (row + top, left), sums[left // 2 + top // 4 :])
 
     def _drain(
-        self,
-        tile: Tile,
-        lane: Index,
-        corner: tuple[Index, int],
-        fragment: list[Value],
-        realigned: Realigned | None = None,
+        self, tile: Tile, lane: Index, corner: tuple[Index, int], fragment: list[Value]
     ) -> None:
         kernel, epilogue, height = self._kernel, self._epilogue, self._height
         length, width = epilogue.length, min(STRIP, self._plan.schedule.tile[1] - corner[1])
-        across = 32 if realigned else min(1 << math.ceil(math.log2(width // length)), 32)
+        across = min(1 << math.ceil(math.log2(width // length)), 32)
         down = min(32 // across, height)
 
-        def fetch(tops: Sequence[Index]) -> list[tuple[Index, _Run]]:
-            result = []
-            for top in tops:
-                for first in range(0, width, across * length):
-                    row, column = lane // across + top, lane % across * length + first
-                    # Each mask goes with its own point: a load heeds only the points it uses.
-                    columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
-                    rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
-                    points = [tile.batch, columns, rows]
-                    result.append((top, _Run(row, column, points, epilogue.fetch(points))))
-            return result
+        own = lane // across
+        if geometry.spreads_rows(self._plan) and across in (2, 4):
+            own = own % (8 // across) * across + own // (8 // across) % across + own // 8 * 8
 
-        def finish(fetched: list[tuple[Index, _Run]]) -> None:
-            staged = [self._read(run.row % height, run.column) for _, run in fetched]
-            for sums, (top, run) in zip(staged, fetched, strict=True):
-                if realigned:
-                    realigned.store(top, run.points, epilogue.result(sums, run.operands))
-                else:
-                    epilogue.finish(run.points, sums, run.operands)
+        def runs(top: Index) -> Iterator[_Run]:
+            for first in range(0, width, across * length):
+                row, column = own + top, lane % across * length + first
+                # Each mask goes with its own point, since a load heeds only the points it uses.
+                columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
+                rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
+                points = [tile.batch, columns, rows]
+                yield _Run(row, column, points, epilogue.fetch(points))
 
+        def fetch(tops: Sequence[Index]) -> list[_Run]:
+            return [run for top in tops for run in runs(top)]
+
+        def finish(fetched: list[_Run]) -> None:
+            staged = [self._read(run.row % height, run.column) for run in fetched]
+            for sums, run in zip(staged, fetched, strict=True):
+                epilogue.finish(run.points, sums, run.operands)
+
+        # Narrow runs make many passes. A loop over them keeps the code small.
         batch = min(height, down * max(4 // ceil_div(width, across * length), 1))
         early = fetch(range(0, height, down)) if batch == height else []
         self._write(lane, width, fragment)
         sync_warp(kernel)
-        if realigned:
-            for top in range(0, height, batch):
-                finish(fetch(range(top, top + batch)))
-        else:  # Narrow runs make many passes. A loop over them keeps the code small.
-            with kernel.loop(0, height // batch, 1) as i:
-                finish(early or fetch([i * batch + top for top in range(0, batch, down)]))
+        with kernel.loop(0, height // batch, 1) as i:
+            finish(early or fetch([i * batch + top for top in range(0, batch, down)]))
         sync_warp(kernel)
 
     def _write(self, lane: Index, width: int, fragment: list[Value]) -> None:
@@ -144,21 +148,21 @@ class Strips:
         return self._kernel.value(self._start + offset)
 
 
-class Cluster:
+class _Cluster(WayOut):
     """Each of a tile's splits shows its sums to the others, and finishes a share of the tile."""
 
-    def __init__(self, ring: Ring, epilogue: Epilogue) -> None:
-        self._kernel, self._plan, self._epilogue = ring.kernel, ring.plan, epilogue
+    def __init__(self, ring: Ring) -> None:
+        super().__init__(ring)
+        self._epilogue = Epilogue(ring.kernel, ring.plan.problem, *self._runs)
         self._tile, self._start = geometry.parts_tile(ring.plan), ring.tile(0, 0)
 
-    def drain(self, tile: Tile, blocks: Blocks) -> None:
+    def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         kernel, epilogue, schedule = self._kernel, self._epilogue, self._plan.schedule
         lane, threads = lane_id(kernel), WARPGROUP * schedule.workers[0]
         ptx(kernel, f"bar.sync 1, {threads};")  # No warp reads the stages any more.
-        for row, sums in blocks:
-            for i in range(0, len(sums), 2):
-                place = self._at(row + lane // 4 + i % 4 * 4, lane % 4 * 2 + i // 4 * 8)
-                _store_pair(kernel, place, sums[i : i + 2])
+        for top, sums in blocks:
+            for row, column, pair in _pairs(lane, sums):
+                _store_pair(kernel, self._at(top + row, column), pair)
         ptx(kernel, "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;")
 
         across, step = schedule.tile[1] // epilogue.length, threads * schedule.splits
@@ -173,7 +177,11 @@ class Cluster:
                 points = [tile.batch, tile.rows[1].point(column), rows]
                 runs.append((points, epilogue.fetch(points), self._parts(row, column)))
             for points, operands, parts in runs:
-                epilogue.finish(points, functools.reduce(vectors.add, parts), operands)
+                total = functools.reduce(vectors.add, parts)
+                # A read whose sum nothing used could still be under way at the barrier.
+                sink = self._ring.staging + kernel.thread % threads * 4
+                ptx(kernel, "st.volatile.shared.b32 [$0], $1;", sink, vectors.elements(total)[0])
+                epilogue.finish(points, total, operands)
         # A workgroup's memory must outlast the others' reads.
         ptx(kernel, "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;")
 
@@ -192,6 +200,43 @@ class Cluster:
 
     def _at(self, row: Index, column: Index) -> Index:
         return self._start + self._tile.offset(row, column * 4)  # type: ignore[no-any-return]
+
+
+class _Held(WayOut):
+    """Each warp runs the tail on its own rows."""
+
+    def __init__(self, ring: Ring) -> None:
+        super().__init__(ring)
+        kernel, problem = ring.kernel, ring.plan.problem
+        self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, *self._runs)
+        self._tail = tail_of(kernel, problem, geometry.held_rows(ring.plan), self._epilogue.length)
+
+    def prepare(self, warp: Index) -> None:
+        threads = 32 * geometry.consumer_warps(self._plan)
+        self._tail.preload(warp * 32 + self._kernel.thread % 32, threads)
+        ptx(self._kernel, f"bar.sync 1, {threads};")
+
+    def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
+        kernel, epilogue, lane = self._kernel, self._epilogue, lane_id(self._kernel)
+        first, channels = warp * (16 * len(blocks)), volume(self._plan.problem.n)
+        for i, (top, sums) in enumerate(blocks):
+            for row, column, pair in _pairs(lane, sums[: channels // 2]):
+                points = [tile.batch, tile.rows[1].point(column), tile.rows[0].point(top + row)]
+                run = epilogue.result(vectors.concatenate(pair), epilogue.fetch(points))
+                self._tail.put(first + 16 * i + row, column, run)
+
+        def pixels(row: Index) -> list[Point]:
+            return [tile.rows[0].point(blocks[0][0] + row // 16 * SLAB + row % 16)]
+
+        sync_warp(kernel)
+        self._tail.run(first, 16 * len(blocks), pixels, lane, 32)
+        sync_warp(kernel)
+
+
+def _pairs(lane: Index, sums: list[Value]) -> Iterator[tuple[Index, Index, list[Value]]]:
+    """Each with its row in the block, and its column."""
+    for i in range(0, len(sums), 2):
+        yield lane // 4 + i % 4 * 4, lane % 4 * 2 + i // 4 * 8, sums[i : i + 2]
 
 
 def _store_pair(kernel: Kernel, place: Index, pair: Sequence[Value]) -> None:

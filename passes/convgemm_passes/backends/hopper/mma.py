@@ -1,13 +1,12 @@
 """A warpgroup's rows of the tile: wgmma on each stage."""
 
 from ...kernels.builder import Index, Value
-from ...kernels.epilogue import Epilogue
 from ...kernels.main_loop import Tile
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import DEPTH_BYTES, SLAB
 from ...model.types import BYTES
 from ..ptx import ptx, registers
-from .drain import Cluster, Strips
+from .drain import WayOut
 from .ring import Ring
 
 _SWIZZLE_MODES = {16: 0, 128: 1, 64: 2, 32: 3}
@@ -16,15 +15,13 @@ _SWIZZLE_MODES = {16: 0, 128: 1, 64: 2, 32: 3}
 class Wgmma:
     """`warp` counts the consumers' warps."""
 
-    def __init__(self, ring: Ring, epilogue: Epilogue, warp: Index) -> None:
+    def __init__(self, ring: Ring, way_out: WayOut, warp: Index) -> None:
         self._ring, self._kernel, self._plan = ring, ring.kernel, ring.plan
         self._warp, schedule = warp, ring.plan.schedule
         self._columns, sharing = schedule.tile[1], schedule.workers[0]
         self._slabs = schedule.tile[0] // (SLAB * sharing)
         self._first_row = warp // 4 % sharing * (self._slabs * SLAB)
-        self._way_out = (
-            Cluster(ring, epilogue) if schedule.clustered else Strips(ring, epilogue, warp)
-        )
+        self._way_out = way_out
 
     def start(self, tile: Tile) -> list[Index]:
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
@@ -61,7 +58,7 @@ class Wgmma:
         values, count = self._values(sums), self._columns // 2
         first = self._first_row + self._warp % 4 * 16
         blocks = [(first + i * SLAB, values[i * count :][:count]) for i in range(self._slabs)]
-        self._way_out.drain(tile, blocks)
+        self._way_out.drain(tile, blocks, self._warp)
 
     def _descriptor(self, stage: Index, side: int, row: Index, k: int) -> Index:
         """Where an instruction's part of a tile starts, and how it continues."""

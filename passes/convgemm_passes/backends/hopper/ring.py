@@ -30,11 +30,11 @@ class SharedMemory:
 
         ring = max(_operand_bytes(plan, 0) + _operand_bytes(plan, 1) for plan in plans)
         start = allocate(ring + RING_ALIGNMENT, 16)
-        strips = (geometry.staging_tile(x).bytes * geometry.consumer_warps(x) for x in plans)
+        strips = (geometry.drain_bytes(x) for x in plans if not x.problem.tail)
         return cls(
             (start + (RING_ALIGNMENT - 1)) // RING_ALIGNMENT * RING_ALIGNMENT,
             allocate(CONTROL_BYTES, MAP_BYTES),
-            allocate(max(strips), 16),
+            allocate(size, 16) if (size := max(strips, default=0)) else 0,
         )
 
 

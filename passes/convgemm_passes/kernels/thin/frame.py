@@ -41,6 +41,7 @@ class Frame:
                 yield number
 
     def tile(self, number: Index) -> Place:
+        number = self.kernel.in_order(number, self.tiles, self.plan.reversible)
         return self._origin(self.roles.pixels, number, self.slice)
 
     def moved(self, origin: Place, local: Sequence[Index]) -> Place:

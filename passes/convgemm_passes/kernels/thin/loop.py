@@ -6,7 +6,7 @@ from typing import Protocol
 from ..builder import Index, less
 from .factors import Factor
 from .frame import Frame, Place
-from .results import Results
+from .results import MakeTail, Results
 
 
 class Multiplier(Protocol):
@@ -22,11 +22,13 @@ class Multiplier(Protocol):
         """Stages the filter's sums."""
 
 
-def bind(frame: Frame, make: Callable[[Frame, int], Factor]) -> tuple[list[Factor], Results]:
+def bind(
+    frame: Frame, make: Callable[[Frame, int], Factor], tail: MakeTail
+) -> tuple[list[Factor], Results]:
     """Declares the kernel's tensors, in the order of its bindings."""
     sides = (0, 1) if frame.roles.image is frame.roles.problem.a else (1, 0)
     factors = {side: make(frame, side) for side in sides}
-    return [factors[0], factors[1]], Results(frame)
+    return [factors[0], factors[1]], Results(frame, tail)
 
 
 def run(
@@ -42,6 +44,7 @@ def run(
     drains = results.is_staged and not frame.roles.sums_pixels
     if frame.has_one_tile:
         streams = []
+    has_tail = frame.geometry.tail is not None
     single = frame.geometry.stages == 1
     late = [x for x in streams if single and x.is_asynchronous]
 
@@ -59,13 +62,17 @@ def run(
         wanted = less(number + frame.shares, frame.tiles)
         completions = [x.fetch(ahead, following, wanted) for x in streams if x not in late]
         multiplier.multiply(origin, now)
-        if drains or (streams and single):
+        if drains or has_tail or (streams and single):
             frame.kernel.barrier()
         for complete in completions + [x.fetch(ahead, following, wanted) for x in late]:
             complete()
         if drains:
             results.drain(origin)
-        if streams or (drains and not frame.has_one_tile):
+        if has_tail:
+            if drains:
+                frame.kernel.barrier()
+            results.run_tail(origin)
+        if streams or ((drains or has_tail) and not frame.has_one_tile):
             wait()
             frame.kernel.barrier()
         stage[0] = following

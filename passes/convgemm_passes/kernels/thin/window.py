@@ -85,7 +85,11 @@ class Window:
             if first
             or (local[i] and not divides(sides[i] * roles.spacing[i], roles.dims[i].extent))
         ]
-        points = self._frame.points(self._place(origin, local), doubtful) if doubtful else []
+        points = (
+            self._frame.points(self._frame.moved(origin, self._in_tile(local)), doubtful)
+            if doubtful
+            else []
+        )
         return all_of(*(point.valid for point in points))
 
     def _stream(
@@ -110,7 +114,7 @@ class Window:
     def _hand_over(self, origin: Place, run: int, sums: list[Value]) -> None:
         geometry, results, runs = self._frame.geometry, self._results, self._block.runs[2]
         if not results.is_staged:
-            results.finish(self._place(origin, runs.places[run, 0]), vectors.concatenate(sums))
+            results.finish(origin, self._in_tile(runs.places[run, 0]), vectors.concatenate(sums))
             return
         part: Index = 0
         for i in (i for i in geometry.order if i in geometry.roles.summed):
@@ -119,6 +123,6 @@ class Window:
         offset = corner + results.tile.offset(runs.starts[run].tolist())
         results.array.write(offset, vectors.concatenate(sums))
 
-    def _place(self, origin: Place, local: Sequence[int]) -> Place:
+    def _in_tile(self, local: Sequence[int]) -> Place:
         own = zip(self._worker, self._block.sides, local, strict=True)
-        return self._frame.moved(origin, [x * side + y for x, side, y in own])
+        return [x * side + y for x, side, y in own]

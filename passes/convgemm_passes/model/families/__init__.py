@@ -57,7 +57,8 @@ def check(plan: Plan) -> None:
     """Raises `ScheduleError` unless the plan, as far as it is decided, can run."""
     for variant in plan.variants:
         require(
-            not plan.schedule.smaller or _can_share_a_kernel(variant.schedule, plan.schedule),
+            not plan.schedule.smaller
+            or (not plan.problem.tail and _can_share_a_kernel(variant.schedule, plan.schedule)),
             "these schedules cannot share a kernel",
             "make them all wgmma, with the same splits and as many warpgroups",
         )
@@ -121,28 +122,58 @@ def _check(plan: Plan) -> None:
         (x for x in (rows.ROWS, pool.POOL) if FAMILIES[x].suits(plan.problem, plan.target)), name
     )
     require(name == only, f"the family {name} cannot compute this", f"use {only}")
+    require(
+        plan.problem.is_plain or _can_fuse(FAMILIES[name], plan.problem),
+        f"the family {name} cannot compute what is fused with this layer",
+        "choose another",
+    )
+    whole = schedule.splits == 1 or not (plan.problem.addend or plan.problem.tail)
+    require(whole, "fused layers cannot be split", "set splits = 1")
     FAMILIES[name].check(plan)
+
+
+def _can_fuse(family: Family, problem: Contraction) -> bool:
+    """Tiled kernels read repeated pixels as they read any others."""
+    if family is thin:
+        return replace(problem, tail=None).is_plain
+    if family is fma:
+        return problem.tail is None
+    return family is wgmma or (
+        family is matrix and not (problem.feed or problem.addend or problem.tail)
+    )
 
 
 def ranked(problem: Contraction, target: Target, most: int | None = None) -> list[Schedule]:
     """The legal schedules, fastest first by the cost model. At most `most` are special."""
     general = _family(problem, target)
     found = _special(problem, target)[:most]
-    if not found or general is not direct:
+    if (not found or general is not direct) and (problem.is_plain or _can_fuse(general, problem)):
         found = [*found, *_ranked(general, problem, target)]
     if general is wgmma and len(found) < (most or 0) and len(_sizes(problem)) == 1:
         found += wgmma.candidates(problem, target, 4 * (most or 0))  # Past its shortlist.
     return _cheapest(found, _sizes(problem), target)
 
 
+def least_cycles(problem: Contraction, target: Target) -> float:
+    """Infinite if no family can compute it."""
+    best = _fastest(problem, target)
+    return cycles(Plan(problem, best[0], target)) if best else math.inf
+
+
+@lru_cache(maxsize=256)
+def _fastest(problem: Contraction, target: Target) -> list[Schedule]:
+    """One schedule, or none."""
+    return ranked(problem, target, _FINALISTS)[:1]
+
+
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Contraction, target: Target) -> Schedule:
     varying = any(not isinstance(dim.extent, int) for dim in problem.m + problem.n)
-    if varying and _family(problem, target) is wgmma:
-        rivals = _special(problem, target) and ranked(problem, target, _FINALISTS)[:1]
+    if varying and _family(problem, target) is wgmma and not problem.tail:
+        rivals = _special(problem, target) and _fastest(problem, target)
         thin_wins = rivals and rivals[0].family not in _GENERAL
         return undecided(rivals[0] if thin_wins else wgmma.with_variants(problem, target))
-    return undecided(ranked(problem, target, _FINALISTS)[0])
+    return undecided(_fastest(problem, target)[0])
 
 
 def undecided(schedule: Schedule) -> Schedule:
@@ -159,8 +190,9 @@ def _special(problem: Contraction, target: Target) -> list[Schedule]:
     if problem.b is None:
         return []
     large = rescaled(problem, _SCALES[-2])
-    found = list(FAMILIES[WINOGRAD].candidates(large, target))
-    return [*found, *thin.candidates(large, target)] if thin.suits(large, target) else found
+    found = list(FAMILIES[WINOGRAD].candidates(large, target)) if problem.is_plain else []
+    is_thin = _can_fuse(thin, problem) and thin.suits(large, target)
+    return [*found, *thin.candidates(large, target)] if is_thin else found
 
 
 def _ranked(family: Family, problem: Contraction, target: Target) -> list[Schedule]:
@@ -169,7 +201,7 @@ def _ranked(family: Family, problem: Contraction, target: Target) -> list[Schedu
         return list(family.candidates(problem, target))
     # One kernel serves every dynamic size. It is among the best at one, and good at them all.
     each = [_cheapest(family.candidates(x, target), [x], target) for x in sizes]
-    fewest_splits = min(schedule.splits for schedule in each[-1])
+    fewest_splits = min((schedule.splits for schedule in each[-1]), default=1)
     best = (x for found in each for x in found[:_FINALISTS] if x.splits >= fewest_splits)
     return [family.promote(Plan(problem, x, target)) for x in best]
 

@@ -53,7 +53,8 @@ def cycles(plan: Plan) -> float:
         if is_direct(plan, side):
             instructions += depth * lines * _DIRECT_READ
         else:
-            reads = depth * lines * _SHARED_READ + 12 * gather(plan, side).loads
+            each = 12 * (1 + (side == 0 and plan.problem.feed is not None))
+            reads = depth * lines * _SHARED_READ + each * gather(plan, side).loads
             instructions += reads * chip.shared_cost
     step = instructions * threads(plan) / chip.fma_lanes
     per_unit = ceil_div(typical(plan.tiles), chip.units)
@@ -148,7 +149,8 @@ def _can_be_direct(plan: Plan, side: int) -> bool:
     """It has no windows, and lies in whole vectors along K."""
     problem = plan.problem
     in_vectors = problem.factors[side].vector(problem.k[-1], VECTOR) == VECTOR
-    return len(problem.k) == 1 and in_vectors and plan.schedule.boxes[2] == (VECTOR,)
+    plain = len(problem.k) == 1 and problem.is_plain
+    return plain and in_vectors and plan.schedule.boxes[2] == (VECTOR,)
 
 
 def _copying(plan: Plan, copies: tuple[str, ...]) -> Plan:

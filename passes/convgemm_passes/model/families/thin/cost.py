@@ -49,6 +49,13 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
     for side in (0, 1):
         _fetch(geometry, side, once if side == held else each)
     _finish(geometry, once if roles.sums_pixels else each)
+    if geometry.tail:
+        turns, instructions, wavefronts = geometry.tail.work(geometry.pixels, geometry.subgroups)
+        each.instructions += turns * instructions
+        each.wavefronts += turns * wavefronts
+        each.waits = each.waits + 2 * _BARRIER + turns * geometry.tail.latency
+        once.waits = once.waits + geometry.tail.preloading(geometry.threads)
+        once.traffic += geometry.tail.bytes(0) / geometry.subgroups
 
     steps = ceil_div(geometry.typical_tiles, shares)
     resident = ceil_div(geometry.slices * shares, chip.units)
@@ -146,6 +153,10 @@ def _finish(geometry: Geometry, work: _Work) -> None:
     block, roles, staged = geometry.block, geometry.roles, geometry.stages_result
     runs, steps = block.runs[2], len(roles.problem.epilogue.steps)
     count, width = len(runs.starts), BYTES[block.staged_type]
+    if geometry.tail:  # The results go no further than shared memory.
+        work.instructions += count * runs.length * (0.5 + steps / 2) * geometry.parts
+        work.wavefronts += count * runs.length * geometry.parts
+        return
     if not geometry.packed:
         direct = runs.length * (0.5 + steps / 2)
         work.instructions += count * np.where(staged, 1, direct)

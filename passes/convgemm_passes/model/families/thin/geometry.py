@@ -13,6 +13,7 @@ import numpy as np
 from ...schedule import Plan
 from ...shared import Padding
 from ...size import ceil_div, divides
+from ...tail import TailTiles
 from ...types import BYTES
 from .block import DIRECT, PACKED, SHARED, Block, block_of
 from .footprint import CHUNK
@@ -112,7 +113,25 @@ class Geometry:
 
     @cached_property
     def shared_bytes(self) -> Any:
-        return sum(tile.bytes * self.copies_of(side) for side, tile in enumerate(self.tiles)) + 16
+        own = sum(tile.bytes * self.copies_of(side) for side, tile in enumerate(self.tiles))
+        return own + 16 + (self.tail.bytes(self.pixels) if self.tail else 0)
+
+    @cached_property
+    def tail(self) -> TailTiles | None:
+        tail = self.roles.problem.tail
+        return TailTiles(tail, self.target) if tail else None
+
+    @property
+    def pixels(self) -> Any:
+        """Of a tile."""
+        return math.prod(self.box[i] for i in self.roles.pixels)
+
+    @property
+    def suits_tail(self) -> Any:
+        """A tail needs every channel of a pixel, whole subgroups, and sums that need no redoing."""
+        roles = self.roles
+        plain = roles.filter is roles.problem.b and not (self.packed or roles.phases)
+        return plain & (self.slices == 1) & (self.threads % self.target.subgroup == 0)
 
     def copy_vector(self, side: int) -> Any:
         return self.block.footprints[side].vector(self.box, self.target.vector_limit)
@@ -192,6 +211,7 @@ class Geometry:
                 words = ceil_div(self.copy_vector(side) * BYTES[self.roles.image.dtype], 4)
                 carried = np.logical_not(self.is_asynchronous(side))
                 total = total + carried * words * self.copy_passes(side)
+        total = total + (self.tail.columns // 2 if self.tail else 0)
         return ceil_div(total + _SPARE_REGISTERS + 4 * len(self.roles.problem.extras), 8) * 8
 
     @cached_property
@@ -212,6 +232,7 @@ class Geometry:
             registers = np.maximum(registers, self.registers + early * self.roles.sums_pixels)
         return (
             (self.threads <= self.target.threads)
+            & (self.tail is None or self.suits_tail)
             & (self.shared_bytes <= self.target.shared_bytes)
             & (registers <= MOST_REGISTERS)
             & (self.target.occupancy(self.threads, registers, self.shared_bytes) > 0)

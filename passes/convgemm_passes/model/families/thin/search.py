@@ -32,7 +32,7 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     """Every cut of the filter is tried on a few pixels, and the best cuts on all blocks of them."""
     roles = roles_of(problem)
     assert roles is not None
-    families = [PACKED] * can_pack(roles, target)
+    families = [PACKED] * (can_pack(roles, target) and problem.tail is None)
     if not families or math.prod(roles.extents[i] for i in roles.terms) <= _FEW_TERMS:
         families.append(WINDOW)
     found: dict[Block, dict[Schedule, float]] = {}
@@ -156,7 +156,8 @@ def _workers(block: Block) -> list[Any]:
         ladder = [1 << n for n in range(10)] + [3, 6, 12]
         counts = {_even(count, n) for n in ladder}
         counts |= {n for n in ladder[:10] if n < count}
-        options = np.array([count] if i not in roles.sliced + roles.pixels else sorted(counts))
+        is_cut = i in roles.pixels or (i in roles.sliced and not roles.problem.tail)
+        options = np.array(sorted(counts) if is_cut else [count])
         rows = np.column_stack([rows.repeat(len(options), 0), np.tile(options, len(rows))])
         rows = rows[rows.prod(1) <= most]
     # Few lanes may idle, unless there is no work for more.

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from ...contraction import Axis
-from ...gather import Gather, can_shift
+from ...gather import Gather
 from ...halo import Halo, halo_of
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
-from ...size import ceil_div, typical
+from ...size import ceil_div, divides, typical
+from ...tail import TailTiles
 from ...target import Target
 from ...tensor_map import LONGEST_SIDE, MapAxis, tensor_map
 from ...tiling import Tiling
@@ -35,8 +35,9 @@ def workgroups(plan: Plan) -> int:
 
 
 def cluster_units(target: Target, size: int) -> int:
-    """A cluster stays within a group of 16 or 18 units, so some of each may be left over."""
-    return target.chip.units if size <= 2 else target.chip.units * 10 // 11
+    """A cluster stays within a group of units. All groups but one are certain to have 16."""
+    units = target.chip.units
+    return units if size <= 2 else (units // 16 - 1) * (16 - 16 % size)
 
 
 def can_keep_b(plan: Plan) -> bool:
@@ -62,9 +63,7 @@ def streamed(plan: Plan) -> tuple[int, ...]:
 
 def transposed(plan: Plan, side: int) -> bool:
     """Whether the operand's shared tile runs along M or N, as its tensor does, and not along K."""
-    access, rows = plan.problem.factors[side], plan.tilings[side]
-    shifted = BYTES[access.dtype] == 2 and rows.box[-1] % 8 == 0 and can_shift(access, rows.dims)
-    return shifted or runs_along_rows(access, rows.dims)
+    return runs_along_rows(plan.problem.factors[side], plan.tilings[side].dims)
 
 
 def shared_tile(plan: Plan, side: int) -> SharedTile:
@@ -99,6 +98,24 @@ def staging_tile(plan: Plan) -> SharedTile:
     return SharedTile(16, 128, plan.schedule.padding[2] if plan.schedule.padding else Padding())
 
 
+def held_rows(plan: Plan) -> int:
+    """Of the results that wait in shared memory for a tail."""
+    return plan.schedule.tile[0] * plan.schedule.teams
+
+
+def drain_bytes(plan: Plan) -> int:
+    """The shared memory that sums pass through."""
+    if plan.problem.tail:
+        return int(TailTiles(plan.problem.tail, plan.target).bytes(held_rows(plan)))
+    return staging_tile(plan).bytes * consumer_warps(plan)
+
+
+def suits_tail(plan: Plan) -> bool:
+    """Whether a tile holds every channel of its pixels, in order."""
+    problem, columns = plan.problem, plan.tilings[1]
+    return problem.tail is None or (len(problem.n) == columns.tiles == 1 and not problem.batch)
+
+
 def staged_at(plan: Plan, row: Any, column: Any) -> tuple[Any, Any]:
     """The line and the byte of an element of a strip."""
     width = BYTES[staged_type(plan)]
@@ -119,26 +136,30 @@ def has_room_for_parts(plan: Plan) -> bool:
 
 def run_length(plan: Plan) -> int:
     """How many neighbouring outputs a lane takes through the epilogue at once."""
-    problem, longest = plan.kernel_problem, 4 if plan.schedule.clustered else 8
+    problem = plan.kernel_problem
+    longest = 2 if problem.tail else 4 if plan.schedule.clustered else 8
     return problem.out.vector(problem.n[-1], math.gcd(longest, plan.schedule.boxes[1][-1]))
 
 
-def has_ragged_rows(plan: Plan) -> bool:
-    """Whether the result's rows are long, and start anywhere in a sector of memory."""
-    problem, last = plan.kernel_problem, plan.kernel_problem.n[-1]
-    return (
-        len(problem.n) == 1
-        and problem.out.axes[-1:] == (Axis.along(last),)
-        and problem.out.vector(last, 4) == run_length(plan) <= 2
-        and min(plan.schedule.tile[1], typical(last.extent)) > STRIP
-    )
+def spreads_rows(plan: Plan) -> bool:
+    """Whether the lanes that read a narrow strip together take rows that share no bank.
+
+    Neighbouring rows are better where they share sectors of memory.
+    """
+    apart = plan.schedule.tile[1] > STRIP or divides(16, plan.problem.n[-1].extent)
+    return apart and run_length(plan) == 8 and BYTES[staged_type(plan)] == 2
 
 
 def live_depths(plan: Plan) -> list[int]:
     """Where a step's instructions start, but for those that are always past the end of K."""
     k, unit = plan.tilings[2], DEPTH_BYTES // element_bytes(plan)
     extent = k.dims[-1].extent
-    whole_lines = isinstance(extent, int) and k.box[-1] == k.box_volume and k.box_volume % unit == 0
+    whole_lines = (
+        isinstance(extent, int)
+        and not plan.problem.addend
+        and k.box[-1] == k.box_volume
+        and k.box_volume % unit == 0
+    )
     return [
         x for x in range(0, k.size, unit) if not whole_lines or x % k.box_volume < typical(extent)
     ]
@@ -167,8 +188,25 @@ def halo_in_use(plan: Plan, side: int) -> Halo | None:
 
 def possible_copies(plan: Plan, side: int) -> list[str]:
     """The best first."""
-    halo, by_engine = possible_halo(plan, side), _plain_map(plan, side)
-    return ["halo"] * bool(halo) + ["tma"] * bool(by_engine) + ["gather"]
+    if is_fed(plan, side):
+        return ["gather"]
+    halo = not plan.problem.addend and possible_halo(plan, side)
+    by_engine = all(_plain_map(x, side) for x in plan.segments)
+    return ["halo"] * bool(halo) + ["tma"] * by_engine + ["gather"]
+
+
+def is_fed(plan: Plan, side: int) -> bool:
+    return side == 0 and plan.problem.feed is not None
+
+
+def segments_agree(plan: Plan) -> bool:
+    """Whether the same stages, barriers and instructions serve each of a tile's sums."""
+    ways = {
+        (side, transposed(x, side), is_asynchronous(x, side))
+        for x in plan.segments
+        for side in (0, 1)
+    }
+    return len(ways) == 2
 
 
 def map_of(plan: Plan, side: int) -> list[MapAxis]:
@@ -188,12 +226,12 @@ def _plain_map(plan: Plan, side: int) -> list[MapAxis] | None:
 def gather(plan: Plan, side: int) -> Gather:
     access, tilings = plan.problem.factors[side], plan.tilings
     store_axis = 0 if transposed(plan, side) else 1
-    chunk = 16 // element_bytes(plan)
-    return Gather.of(access, tilings[side], tilings[2], chunk, store_axis, WARPGROUP, shifts=True)
+    chunk, shifts = 16 // element_bytes(plan), not is_fed(plan, side)
+    return Gather.of(access, tilings[side], tilings[2], chunk, store_axis, WARPGROUP, shifts)
 
 
 def is_asynchronous(plan: Plan, side: int) -> bool:
-    return gather(plan, side).can_be_asynchronous(element_bytes(plan))
+    return not is_fed(plan, side) and gather(plan, side).can_be_asynchronous(element_bytes(plan))
 
 
 def element_bytes(plan: Plan) -> int:

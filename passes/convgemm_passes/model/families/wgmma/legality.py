@@ -14,13 +14,14 @@ from .geometry import (
     SLAB,
     WARPGROUP,
     can_keep_b,
-    consumer_warps,
+    drain_bytes,
     element_bytes,
     has_room_for_parts,
     possible_copies,
+    segments_agree,
     slot_bytes,
     stage_bytes,
-    staging_tile,
+    suits_tail,
     workgroups,
 )
 from .memory import swizzles
@@ -52,6 +53,8 @@ def check(plan: Plan) -> None:
         f"make it a multiple of {[SLAB * sharing, 16, DEPTH_BYTES // element_bytes(plan)]}, "
         f"with at most {MOST_ACCUMULATORS * WARPGROUP * sharing} outputs",
     )
+    require(suits_tail(plan), "a tail needs every channel of a pixel", "widen the tile")
+    require(segments_agree(plan), "the two sums need different copies", "change the boxes")
     if schedule.clustered:
         require(
             1 < schedule.splits <= LARGEST_CLUSTER and workgroups(plan) == plan.tiles,
@@ -79,7 +82,7 @@ def check(plan: Plan) -> None:
             "the padding would misalign the result's shared tile",
             "give it a pad that is a multiple of 16 bytes, a period and no swizzle",
         )
-    other = RING_ALIGNMENT + CONTROL_BYTES + staging_tile(plan).bytes * consumer_warps(plan)
+    other = RING_ALIGNMENT + CONTROL_BYTES + drain_bytes(plan)
     if schedule.resident:
         require(can_keep_b(plan), "a workgroup's tiles do not share B", "set resident = false")
         other += plan.steps * slot_bytes(plan, 1)

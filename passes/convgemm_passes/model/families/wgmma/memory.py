@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...schedule import Plan, Schedule
-from ...shared import PADDINGS, Padding, SharedTile, Traffic, best_padding
+from ...shared import PADDINGS, Padding, Traffic, best_padding
 from ...types import BYTES
 from .cost import cycles
 from .geometry import (
@@ -12,7 +12,7 @@ from .geometry import (
     RING_ALIGNMENT,
     STRIP,
     can_keep_b,
-    consumer_warps,
+    drain_bytes,
     element_bytes,
     gather,
     possible_copies,
@@ -40,8 +40,8 @@ def promote(plan: Plan) -> Schedule:
 def _filled(plan: Plan, copies: tuple[str, ...]) -> Plan:
     """Keeps B if it fits, and fills what is left with stages."""
     plan = replace(plan, schedule=replace(plan.schedule, copies=copies, resident=False, padding=()))
-    staging = SharedTile(16, 128, Padding(16)).bytes * consumer_warps(plan)
-    room = plan.target.shared_bytes - RING_ALIGNMENT - CONTROL_BYTES - staging
+    padded = replace(plan, schedule=replace(plan.schedule, padding=(Padding(16),) * 3))
+    room = plan.target.shared_bytes - RING_ALIGNMENT - CONTROL_BYTES - drain_bytes(padded)
     left = room - plan.steps * slot_bytes(plan, 1)
     resident = can_keep_b(plan) and left >= 3 * slot_bytes(plan, 0)
     stages = min(

@@ -24,6 +24,8 @@ from .geometry import (
     SLAB,
     cluster_units,
     has_room_for_parts,
+    segments_agree,
+    suits_tail,
 )
 from .halos import Choice
 from .memory import promote
@@ -60,6 +62,8 @@ def _estimates(
     (rows, columns, depth), boxes = zip(*choices, strict=True)
     schedule = Schedule("wgmma", (rows, columns, depth), boxes, workers, teams)
     plan, units = Plan(problem, schedule, target), target.chip.units
+    if not (suits_tail(plan) and (not problem.addend or segments_agree(plan))):
+        return
     tiles, steps = typical(plan.tiles), plan.steps
     step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
     for splits in split_choices(problem, tiles, steps, units):
@@ -73,7 +77,7 @@ def _estimates(
 
 def _cluster_sizes(plan: Plan) -> set[int]:
     """The largest under which all of a GEMM's workgroups run at once, and half of that."""
-    if not isinstance(plan.tiles, int):
+    if not isinstance(plan.tiles, int) or plan.problem.addend or plan.problem.tail:
         return set()
     most = min(LARGEST_CLUSTER, plan.steps // 2)
     fitting = [n for n in range(1, most + 1) if n * plan.tiles <= cluster_units(plan.target, n)]
@@ -131,7 +135,7 @@ def _depths(problem: Contraction) -> list[Choice]:
     contiguous = max(problem.factors, key=lambda x: (x.vector(k[-1], 16), can_shift(x, k)))
     sides = zip(problem.factors, (problem.m, problem.n), strict=True)
     scalar = any(
-        x.vector(k[-1], 2) == 1 and not (can_shift(x, k) or _is_turned(x, rows))
+        x.vector(k[-1], 2) == 1 and not (can_shift(x, k) or runs_along_rows(x, rows))
         for x, rows in sides
     )
     choices = []
@@ -145,7 +149,7 @@ def _depths(problem: Contraction) -> list[Choice]:
             (n, box) for n in (64, 112, 96, 80, 48) for box in _patch(problem, k, n, exact=True)
         ]
         choices += sorted(exact, key=lambda x: _cost_of_k(k, *x))[:1] + exact[:1]
-    if any(can_shift(x, space) for x in problem.factors for space in (k, problem.m, problem.n)):
+    if any(can_shift(x, k) for x in problem.factors):
         # Each step waits for its loads, so fewer steps wait less.
         choices += [(2 * depth, box) for depth, box in choices if depth == full < volume(k)]
     return list(dict.fromkeys(choices))
@@ -159,15 +163,10 @@ def _cost_of_k(k: Space, depth: int, box: tuple[int, ...]) -> float:
 
 def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ...]]:
     access, space = problem.factors[side], (problem.m, problem.n)[side]
-    lines = [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
     if runs_along_rows(access, space):
-        return lines
+        return [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
     flat = line_box(space, problem.out.vector(space[-1], 8))
-    return [*(lines if _is_turned(access, space) else _patch(problem, space, size)), flat]
-
-
-def _is_turned(access: Access, rows: Space) -> bool:
-    return runs_along_rows(access, rows) or (BYTES[access.dtype] == 2 and can_shift(access, rows))
+    return [*_patch(problem, space, size), flat]
 
 
 def _widths(problem: Contraction, most: int) -> list[Choice]:

@@ -1,0 +1,61 @@
+"""`convgemm-fuse-layers`: one kernel for two, where the cost model says that it pays."""
+
+import math
+from collections.abc import Iterable
+
+from iree.compiler import ir
+
+from ...diagnostics import located
+from ...model import families
+from ...model.implicit_gemm import Problem, contract
+from ...model.target import Target
+from ...options import Options
+from .. import conv_op, edit
+from ..constants import Constants
+from ..conv_op import ConvOp
+from ..scheduling import allowed_target, gemm_for
+from . import prologues, shortcuts, tails, upsampling
+from .proposal import Proposal
+
+# The host takes this long to launch a kernel, and the GPU idles a little between two.
+_LAUNCH_CYCLES, _GAP_CYCLES = 7000, 2000
+_TAIL_ERROR = 1.25  # The estimates of kernels with a tail run low by as much.
+_ELEMENTWISE_SHARE = 0.5  # of memory's speed, which IREE's own kernels reach at best
+
+
+def fuse_layers(module: ir.Operation, options: Options) -> None:
+    if options.separate_layers or not edit.operations(module, conv_op.NAME):
+        return
+    target, constants = allowed_target(module, options), Constants(module)
+    for propose in (upsampling.propose, prologues.propose, shortcuts.propose, tails.propose):
+        for op in edit.operations(module, conv_op.NAME):
+            with located(op):
+                kernel = ConvOp.read(op)
+                proposal = propose(op, kernel, target, constants) if kernel.problem.filter else None
+                if proposal and _pays(proposal, target) and op.result not in constants:
+                    op.result.replace_all_uses_with(proposal.make().create(op, op.location))
+                    edit.erase_unused([op.result])
+
+
+def _pays(proposal: Proposal, target: Target) -> bool:
+    if gemm_for(proposal.fused, target).m == "k":
+        return False
+    fused = _cycles([proposal.fused], target)
+    return fused < math.inf and is_faster(fused, proposal, target)
+
+
+def is_faster(cycles: float, proposal: Proposal, target: Target) -> bool:
+    apart = _cycles(proposal.apart, target)
+    if proposal.elementwise_bytes:
+        speed = _ELEMENTWISE_SHARE * target.chip.dram_bytes * target.chip.units
+        apart += _dispatched(proposal.elementwise_bytes / speed)
+    return cycles * (_TAIL_ERROR if proposal.fused.tail else 1) < apart
+
+
+def _cycles(problems: Iterable[Problem], target: Target) -> float:
+    contractions = (contract(x, gemm_for(x, target)) for x in problems)
+    return sum(_dispatched(families.least_cycles(x, target)) for x in contractions)
+
+
+def _dispatched(cycles: float) -> float:
+    return max(cycles + _GAP_CYCLES, _LAUNCH_CYCLES)

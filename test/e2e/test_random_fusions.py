@@ -1,0 +1,89 @@
+"""Random networks of layers that can be fused. Their numbers are small and whole, and so exact."""
+
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import forcing
+import support
+from frontends.cases import f16, f32
+from frontends.from_torch import export
+
+WIDEST = 48
+
+
+def conv(r, x, w, taps, filters=None, stride=1):
+    weights = w[: filters or r.choice((8, 8, 16, 24, 12, WIDEST)), : x.shape[1], :taps, :taps]
+    return F.conv2d(x, weights, stride=stride, padding=taps // 2)
+
+
+def stride(r, x):
+    return r.choice((1, 2)) if x.shape[2] > 6 else 1
+
+
+def depthwise(r, x, other, w):
+    groups, dilation = x.shape[1], r.choice((1, 1, 2))
+    y = F.conv2d(x, w[:groups, :1], None, stride(r, x), dilation, dilation, groups)
+    return conv(r, y.clamp(-3, 3), w, 1)
+
+
+def grouped(r, x, other, w):
+    y = F.conv2d(x, w[: r.choice((8, 16)), : x.shape[1] // 4], padding=1, groups=4)
+    return conv(r, y.clamp(-3, 3), w, 1)
+
+
+def shortcut(r, x, other, w):
+    step = stride(r, x)
+    y = conv(r, conv(r, x, w, 3, stride=step).clamp(-3, 3), w, r.choice((1, 3)))
+    projected = conv(r, x, w, 1, y.shape[1], step)
+    return r.choice((y + projected, projected - y, y * 2 + projected, y * projected.clamp(-1, 1)))
+
+
+def scaled(r, x, other, w):
+    scale = x.amax(r.choice([(2, 3), (2, 3), (1,), (0, 2, 3)]), keepdim=True).clamp(-1, 1)
+    return conv(r, r.choice((x * scale, (x + scale).relu(), scale - x)), w, r.choice((1, 3)))
+
+
+def squeezed(r, x, other, w):
+    """Few pixels, of which a kernel may hold all."""
+    y = x[:, :, : r.choice((1, 1, 2)), : r.choice((1, 1, 3))]
+    y = r.choice((shortcut, depthwise, grouped, joined))(r, y, other, w).clamp(-3, 3)
+    return x * conv(r, y, w, 1, x.shape[1]).amax((2, 3), keepdim=True)
+
+
+def upsampled(r, x, other, w):
+    factor = r.choice((2, (1, 3), 1.5)) if x.shape[3] < 20 else 1
+    return conv(r, F.interpolate(x, scale_factor=factor), w, r.choice((1, 3)), stride=stride(r, x))
+
+
+def joined(r, x, other, w):
+    y = conv(r, conv(r, x, w, 3, 8).clamp(-3, 3), w, 1, 16)
+    return torch.cat([y, depthwise(Random(0), x, other, w)[:, :8]], 1) if x.shape[2] < 7 else y
+
+
+STEPS = [
+    *(depthwise, grouped, shortcut, scaled, squeezed, upsampled, joined),
+    lambda r, x, other, w: conv(r, x, w, r.choice((1, 3))),
+    lambda r, x, other, w: conv(r, x, w, 1, other.shape[1]) + other.amax((2, 3), keepdim=True),
+]
+
+
+@pytest.mark.parametrize("seed", support.seeds(4))
+def test_any_fusion_keeps_its_meaning(seed):
+    def network(x, w):
+        random = Random(seed)
+        values = [conv(random, x, w, 3).clamp(-3, 3)]
+        for step in random.choices(STEPS, k=4):
+            values.append(step(random, values[-1], random.choice(values), w).clamp(-3, 3))
+        return values[-1].permute(0, 2, 3, 1), random.choice(values[:-1]).amax((2, 3))
+
+    numbers, dtype = np.random.default_rng(seed), f32 if seed % 4 == 3 else f16
+    x = numbers.integers(-3, 4, (3 if seed % 3 else 1, 8, 12, 14)).astype(dtype)
+    w = numbers.choice([-1, 0, 0, 0, 1], (WIDEST, WIDEST, 3, 3)).astype(dtype)
+    case = export(network, x, w, dynamic={0: [0]} if seed % 3 == 1 else None)
+    with forcing.fusion(True):
+        for actual, expected in zip(support.run(case.source, x, w), case.expected, strict=True):
+            np.testing.assert_array_equal(actual, expected)
