@@ -15,6 +15,7 @@ from pathlib import Path
 
 import iree.compiler
 
+from convgemm.devices import target_flags
 from layer import Layer, read_table
 from linalg_module import linalg_module
 
@@ -28,8 +29,7 @@ DIVISION = re.compile(r"\bv_rcp_iflag|\b[sv]_mul_hi_")
 
 def assembly(layer: Layer, target: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--iree-plugin=convgemm", "--convgemm-strict", "--iree-hal-target-device=hip"]
-        flags += [f"--iree-rocm-target={target}"]
+        flags = ["--iree-plugin=convgemm", "--convgemm-strict", *target_flags(target)]
         flags += [f"--iree-hal-dump-executable-intermediates-to={folder}"]
         iree.compiler.compile_str(linalg_module(layer), extra_args=flags)
         return "".join(path.read_text() for path in Path(folder).glob("*.rocmasm"))

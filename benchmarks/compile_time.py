@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from convgemm.devices import target_flags
 from layer import read_table
 from linalg_module import linalg_module
 
@@ -28,8 +29,12 @@ def main() -> None:
         for layer, _ in read_table(Path(__file__).parent / "shapes.tsv")[:2]:
             modules.append(Path(folder, f"{layer.name}.mlir"))
             modules[-1].write_text(linalg_module(layer))
-        stock = ["iree-compile", "-o", str(Path(folder, "out.vmfb"))]
-        stock += ["--iree-hal-target-device=cuda", f"--iree-cuda-target={arguments.target}"]
+        stock = [
+            "iree-compile",
+            "-o",
+            str(Path(folder, "out.vmfb")),
+            *target_flags(arguments.target),
+        ]
         print(f"{'best time in seconds':34}{'stock':>8}{'convgemm':>10}")
         for module in modules:
             commands = [*stock, str(module)], [*stock, "--iree-plugin=convgemm", str(module)]

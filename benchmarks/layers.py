@@ -18,6 +18,7 @@ import iree.compiler
 import torch
 
 from convgemm import runtime
+from convgemm.devices import target_flags
 from cuda_timing import Compiled, microseconds
 from layer import TORCH_TYPES, Layer, error_ratio, read_table
 from linalg_module import linalg_module
@@ -45,7 +46,7 @@ class Row:
 
 def build(layer: Layer, target: str, flags: list[str]) -> bytes | str:
     """The module, or the compiler's message. Loading it here fills the driver's cache of code."""
-    flags = ["--iree-hal-target-device=cuda", f"--iree-cuda-target={target}", *flags]
+    flags = [*target_flags(target), *flags]
     try:
         vmfb: bytes = iree.compiler.compile_str(linalg_module(layer), extra_args=flags)
         runtime.load(vmfb, "cuda")

@@ -89,15 +89,43 @@ def torch_compiled(model: nn.Module, images: torch.Tensor) -> Callable[[], torch
     torch.compiler.reset()
     model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)
     images = images.to("cuda", memory_format=torch.channels_last)
-    torch._dynamo.mark_static_address(images)  # Or each replay would copy them first.
-    compiled = torch.compile(model, mode="reduce-overhead")
-
-    def call() -> torch.Tensor:
+    # A graph of its own making would copy the images first, or fold them as constants.
+    compiled, graph = torch.compile(model), torch.cuda.CUDAGraph()
+    for _ in range(3):
+        compiled(images)
+    with torch.cuda.graph(graph):
         logits = compiled(images)
+
+    def call(keeps: object = (compiled, images)) -> torch.Tensor:
+        graph.replay()
         torch.cuda.synchronize()
         return logits
 
     return call
+
+
+def used_bytes() -> int:
+    """Of the whole GPU."""
+    if not torch.cuda.is_available():
+        return 0
+    free, total = torch.cuda.mem_get_info()
+    return total - free
+
+
+def eager_bytes(model: nn.Module, images: torch.Tensor) -> int:
+    """The most that PyTorch's tensors take at once, the images aside."""
+    images = images.to("cuda", memory_format=torch.channels_last)
+    before = torch.cuda.memory_allocated()
+    model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)
+    model(images)  # cuDNN's search takes more.
+    torch.cuda.reset_peak_memory_stats()
+    model(images)
+    return torch.cuda.max_memory_allocated() - before
+
+
+def print_memory(name: str, size: int) -> None:
+    if size:
+        print(f"  {name:30}{size / 1e6:9.0f} MB")
 
 
 def milliseconds(call: Callable[[], object], calls: int) -> float:
@@ -142,16 +170,22 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     on_device = runtime.to_device(images, driver)
     for exporter in arguments.exporters:
         module = modules[exporter]
+        if driver == "cuda":
+            torch.cuda.synchronize()  # IREE's pool then gives back what it no longer uses.
+        before = used_bytes()
         call = partial(runtime.load(module.vmfb, driver).main, on_device)
         name, duration = (
             f"{exporter}, compiled in {module.seconds:.0f} s",
             milliseconds(call, arguments.calls),
         )
+        print_memory(exporter, used_bytes() - before)
         right &= report(name, duration, torch.from_numpy(runtime.to_host(call())), expected)
         if arguments.profile:
             print_profile(call)
+        del call
     if arguments.peer:
         with torch.no_grad():  # Freezing applies only to inference.
+            print_memory("PyTorch, eager", eager_bytes(model, images))
             peer = torch_compiled(model, images)
             report(PEER, milliseconds(peer, arguments.calls), peer(), expected)
     return right

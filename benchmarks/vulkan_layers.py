@@ -23,6 +23,7 @@ import iree.runtime as rt
 import torch
 
 from convgemm import runtime
+from convgemm.devices import target_flags
 from layer import Layer, error_ratio, read_table
 from layers import STOCK_FLAGS
 from linalg_module import linalg_module
@@ -34,7 +35,7 @@ _FORK = multiprocessing.get_context("fork")
 
 def build(layer: Layer, target: str, flags: list[str]) -> list[bytes]:
     """The module to check and the one to time, unless it does not compile."""
-    flags = ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target}", *flags]
+    flags = [*target_flags(target), *flags]
     counts = (f"--iree-hal-benchmark-dispatch-repeat-count={n}" for n in (1, REPEATS))
     try:
         source = linalg_module(layer)
