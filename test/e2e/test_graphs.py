@@ -46,7 +46,8 @@ def test_an_epilogue_runs_in_the_kernel(name, dtype):
     case = export(lambda x, w, b, r: EPILOGUES[name](conv(x, w), b, r), *inputs)
     case.check()
     if dtype is f32 and name != "batch_norm":  # Its statistics have several users.
-        assert [x[:15] for x in dispatches(case.source)] == ["convgemm_conv_0"]
+        (only,) = dispatches(case.source)
+        assert re.fullmatch(r"convgemm_conv_0_[a-z]+_1x\d+x\d+x27", only)
 
 
 GRAPHS = {
@@ -122,7 +123,7 @@ def test_a_network_of_constants_stays_channels_last():
     # The first convolution, of constants, runs at load. Pooling is the only other work.
     names = dispatches(source)
     ours = [i for i, name in enumerate(names) if name.startswith("convgemm_conv")]
-    assert sum(1 + names[i].count("_with_") for i in ours) == 5
+    assert [names[i].partition("_with_")[2] for i in ours] == ["", "", "", "shortcut"]
     assert not [x for x in names[ours[1] : ours[-1]] if "transpose" in x or "elementwise" in x]
 
 

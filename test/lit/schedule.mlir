@@ -31,7 +31,7 @@
 // CHECK: memref.alloc() {{.*}}memref<[[B]]xvector<4xf32>, #gpu.address_space<workgroup>>
 // CHECK: func.func @main
 // CHECK-NOT: convgemm.conv
-// CHECK: flow.dispatch @convgemm_conv_0_{{.+}}(%arg0, %arg1
+// CHECK: flow.dispatch @[[CONV:convgemm_conv_0_[a-z]+_[0-9x]+]]::@[[CONV]](%arg0, %arg1
 
 // RUN: sed 's/stages = 2/stages = 9/' %t.padded | not iree-opt --convgemm-emit-kernels 2>&1 | FileCheck %s --check-prefix=FULL
 // FULL: error: this schedule cannot run: 9 stages of 3328 bytes exceed the 16384 bytes of shared memory on unknown; set stages = 4
@@ -42,4 +42,4 @@
 
 // RUN: sed 's/stages = 2/splits = 3, stages = 2/' %t.padded | iree-opt --convgemm-emit-kernels | FileCheck %s --check-prefix=SPLIT
 // SPLIT: %[[PARTS:.+]] = flow.dispatch @convgemm_conv_0{{.*}}tensor<19267584xf32>
-// SPLIT: flow.dispatch @convgemm_sum_1_{{.+}}(%[[PARTS]]
+// SPLIT: flow.dispatch @[[SUM:convgemm_sum_1_[a-z]+_[0-9x]+]]::@[[SUM]](%[[PARTS]]

@@ -208,8 +208,7 @@ def _loop_of(index: ir.Value, size: int | None) -> tuple[int | None, bool]:
         index = difference.operands[1]
     elif difference:
         return None, False
-    loop = edit.producer(index, "linalg.index")
-    return loop and ir.IntegerAttr(loop.attributes["dim"]).value, difference is not None
+    return edit.loop_of(index), difference is not None
 
 
 def _is(index: int | ir.Value, number: int) -> bool:

@@ -76,6 +76,12 @@ def number(value: ir.Value) -> float | None:
     return attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr) else None
 
 
+def loop_of(index: ir.Value) -> int | None:
+    """The loop whose counter `index` is."""
+    counter = producer(index, "linalg.index")
+    return counter and ir.IntegerAttr(counter.attributes["dim"]).value
+
+
 def mixed(op: ir.Operation, name: str, segment: int) -> list[int | ir.Value]:
     """A list of indices that is stored partly in an attribute, partly in a segment of operands."""
     counts = list(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"]))

@@ -89,8 +89,8 @@ def each_convolution(
 
 
 def allowed_target(module: ir.Operation, options: Options) -> Target:
-    allows = {"allows_tf32": options.allow_tf32, "allows_winograd": options.allow_winograd}
-    return replace(read_target(module), **allows)  # type: ignore[arg-type]
+    target = read_target(module)
+    return replace(target, allows_tf32=options.allow_tf32, allows_winograd=options.allow_winograd)
 
 
 def read_plan(op: ir.Operation, target: Target, needs: str) -> Plan:

@@ -173,8 +173,7 @@ class Twins:
         twin, order = self._twins[tensor]
         for i, value in enumerate([twin, *(indices[axis] for axis in order)]):
             op.operands[i] = value
-        loop = edit.producer(indices[order[-1]], "linalg.index")
-        return loop and int(ir.IntegerAttr(loop.attributes["dim"]).value)
+        return edit.loop_of(indices[order[-1]])
 
     def _rebuild(
         self,

@@ -11,7 +11,7 @@ from .walk import Point
 
 
 def factor(kernel: Kernel, problem: Contraction, side: int, dim: Dim, length: int) -> Tensor:
-    if side == 0 and problem.feed:
+    if problem.is_fed(side):
         return _Fed(kernel, problem, dim, length)
     return Tensor(kernel, problem.factors[side], dim, length)
 

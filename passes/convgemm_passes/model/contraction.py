@@ -163,6 +163,10 @@ class Contraction:
         fused = self.feed or self.addend or self.tail
         return not fused and all(axis.divisor == 1 for axis in self.a.axes)
 
+    def is_fed(self, side: int) -> bool:
+        """Whether a program runs on this factor's way in."""
+        return side == 0 and self.feed is not None
+
     @property
     def sums(self) -> "tuple[Contraction, ...]":
         """Itself without its addend, and then that."""

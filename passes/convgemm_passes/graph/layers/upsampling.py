@@ -43,7 +43,7 @@ def propose(op: ir.Operation, kernel: ConvOp, target: Target, _: Constants) -> P
     for axis, (index, loop, size) in enumerate(zip(indices, loops, sizes, strict=True)):
         before, letter = edit.shape(source)[axis], problem.image.layout[axis]
         # If the first axis is dynamic, to read only the start of it does no harm.
-        if before == size and (size == 1 or ((size or axis == 0) and _loop_of(index) == loop)):
+        if before == size and (size == 1 or ((size or axis == 0) and edit.loop_of(index) == loop)):
             continue
         if not (size and before and letter.isdigit() and size % before == 0 and size <= 1 << 20):
             return None
@@ -58,11 +58,6 @@ def propose(op: ir.Operation, kernel: ConvOp, target: Target, _: Constants) -> P
     return Proposal(fused, [problem], lambda: made, image_bytes(problem) + image_bytes(fused))
 
 
-def _loop_of(index: ir.Value) -> int | None:
-    loop = edit.producer(index, "linalg.index")
-    return loop and ir.IntegerAttr(loop.attributes["dim"]).value
-
-
 def _evaluated(value: ir.Value, loop: int | None, places: Any) -> Any:
     """A scalar at each place of one loop, or None if it depends on anything else."""
     op, dtype = edit.producer(value), _TYPES.get(str(value.type))
@@ -71,7 +66,7 @@ def _evaluated(value: ir.Value, loop: int | None, places: Any) -> Any:
     if (number := edit.number(value)) is not None:
         return np.array(number, dtype)
     if op.name == "linalg.index":
-        return places if _loop_of(value) == loop else None
+        return places if edit.loop_of(value) == loop else None
     function = _FUNCTIONS.get(op.name.removeprefix("arith.").removeprefix("math."))
     operands = [_evaluated(x, loop, places) for x in op.operands] if function else [None]
     if function is None or any(x is None for x in operands):

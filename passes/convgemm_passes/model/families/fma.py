@@ -53,7 +53,7 @@ def cycles(plan: Plan) -> float:
         if is_direct(plan, side):
             instructions += depth * lines * _DIRECT_READ
         else:
-            each = 12 * (1 + (side == 0 and plan.problem.feed is not None))
+            each = 12 * (1 + plan.problem.is_fed(side))
             reads = depth * lines * _SHARED_READ + each * gather(plan, side).loads
             instructions += reads * chip.shared_cost
     step = instructions * threads(plan) / chip.fma_lanes

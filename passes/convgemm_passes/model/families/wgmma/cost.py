@@ -13,7 +13,6 @@ from .geometry import (
     gather,
     halo_in_use,
     is_asynchronous,
-    is_fed,
     lines_and_length,
     live_depths,
     run_length,
@@ -109,7 +108,7 @@ def _copy_cycles(plan: Plan, sides: tuple[int, ...]) -> tuple[float, float, floa
             size *= share * (1.1 + 12.8 / (length * element_bytes(plan)))
         else:
             copy = gather(plan, side)
-            each = _COMPUTED_LOAD if copy.shifted or is_fed(plan, side) else _GATHER_LOAD
+            each = _COMPUTED_LOAD if copy.shifted or plan.problem.is_fed(side) else _GATHER_LOAD
             threads += _GATHER + each * copy.loads
             threads += _LOAD_LATENCY * (not is_asynchronous(plan, side))
         # The cache answers at once what neighbouring units ask for at the same time. They share

@@ -188,15 +188,11 @@ def halo_in_use(plan: Plan, side: int) -> Halo | None:
 
 def possible_copies(plan: Plan, side: int) -> list[str]:
     """The best first."""
-    if is_fed(plan, side):
+    if plan.problem.is_fed(side):
         return ["gather"]
     halo = not plan.problem.addend and possible_halo(plan, side)
     by_engine = all(_plain_map(x, side) for x in plan.segments)
     return ["halo"] * bool(halo) + ["tma"] * by_engine + ["gather"]
-
-
-def is_fed(plan: Plan, side: int) -> bool:
-    return side == 0 and plan.problem.feed is not None
 
 
 def segments_agree(plan: Plan) -> bool:
@@ -226,12 +222,14 @@ def _plain_map(plan: Plan, side: int) -> list[MapAxis] | None:
 def gather(plan: Plan, side: int) -> Gather:
     access, tilings = plan.problem.factors[side], plan.tilings
     store_axis = 0 if transposed(plan, side) else 1
-    chunk, shifts = 16 // element_bytes(plan), not is_fed(plan, side)
+    chunk, shifts = 16 // element_bytes(plan), not plan.problem.is_fed(side)
     return Gather.of(access, tilings[side], tilings[2], chunk, store_axis, WARPGROUP, shifts)
 
 
 def is_asynchronous(plan: Plan, side: int) -> bool:
-    return not is_fed(plan, side) and gather(plan, side).can_be_asynchronous(element_bytes(plan))
+    return not plan.problem.is_fed(side) and gather(plan, side).can_be_asynchronous(
+        element_bytes(plan)
+    )
 
 
 def element_bytes(plan: Plan) -> int:
