@@ -124,8 +124,9 @@ class Kernel(Builder):
         return "i32" if narrow or self.target.is_spirv else "i64"
 
     def executable(self) -> str:
+        # With indirect bindings, IREE records a function's dispatches once, and not in each call.
         bindings = join(
-            "#hal.pipeline.binding<storage_buffer" + (">" if writable else ", ReadOnly>")
+            f'#hal.pipeline.binding<storage_buffer, "{"" if writable else "ReadOnly|"}Indirect">'
             for writable in self._writable.values()
         )
         layout = (
