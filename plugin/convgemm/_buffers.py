@@ -11,20 +11,10 @@ import numpy as np
 
 from . import dlpack
 
-
-class _Buffer(ctypes.Structure):
-    """The start of `iree_hal_buffer_t`."""
-
-    _fields_ = (
-        ("references", ctypes.c_uint64),
-        ("methods", ctypes.c_uint64),
-        ("allocated", ctypes.c_uint64),
-        ("allocation_size", ctypes.c_uint64),
-        ("offset", ctypes.c_uint64),
-    )
-
-
+# In words from the start of `iree_hal_buffer_t`.
+_METHODS, _ALLOCATED, _OFFSET = 1, 2, 4
 _MOST_WORDS = 24  # of a driver's record
+_WORDS = (ctypes.c_uint64 * (1 << 57)).from_address(0)  # all of memory
 
 
 class Addresses:
@@ -35,23 +25,19 @@ class Addresses:
         )
         view = rt.HalBufferView(known, [64], rt.HalElementType.UINT_8)
         capsule = device.create_dlpack_capsule(view, kind, 0)
-        address, start = dlpack.described(capsule).data, _record(known).allocated
-        places = range(start, start + 8 * _MOST_WORDS, 8)
-        self._field = next(x for x in places if _word(x) == address) - start
-        self._methods = _Buffer.from_address(start).methods
+        address, start = dlpack.described(capsule).data, _WORDS[_record(known) + _ALLOCATED] // 8
+        self._field = next(i for i in range(_MOST_WORDS) if _WORDS[start + i] == address)
+        self._methods = _WORDS[start + _METHODS]
 
     def of(self, view: rt.HalBufferView) -> tuple[int, int] | None:
         """Where the allocation starts and the view's offset in it, if it is of that kind."""
-        held = view.get_buffer()
-        buffer = _record(held)
-        if _Buffer.from_address(buffer.allocated).methods != self._methods:
+        buffer = _record(view.get_buffer())
+        allocated = _WORDS[buffer + _ALLOCATED] // 8
+        if _WORDS[allocated + _METHODS] != self._methods:
             return None
-        return _word(buffer.allocated + self._field), buffer.offset
+        return _WORDS[allocated + self._field], _WORDS[buffer + _OFFSET]
 
 
-def _record(buffer: rt.HalBuffer) -> _Buffer:
-    return _Buffer.from_address(int(repr(buffer.ref).rpartition(" ")[2][:-1], 16))
-
-
-def _word(address: int) -> int:
-    return ctypes.c_uint64.from_address(address).value
+def _record(buffer: rt.HalBuffer) -> int:
+    """Its place in `_WORDS`."""
+    return int(repr(buffer.ref).rpartition(" ")[2][:-1], 16) // 8

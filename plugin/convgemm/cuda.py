@@ -3,11 +3,13 @@
 import atexit
 import ctypes
 import functools
+from typing import Any
 
 LEGACY_STREAM = 1
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _POOL_OF_POINTER, _RELEASE_THRESHOLD = 17, 4
-_MOST_RETIRED = 64 << 20  # bytes that wait for the next call to free them
+# Dropped results are freed together, because that waits for every stream.
+_MOST_RETIRED, _LEAST_COUNTED = 64 << 20, 1 << 20  # bytes
 
 
 class Gpu:
@@ -37,34 +39,27 @@ class Gpu:
         self._driver.cuCtxSetCurrent(self._context)
 
     def await_stream(self, stream: int) -> None:
-        if self._retired:
-            self._release()
-        else:
-            self._driver.cuStreamSynchronize(stream)
+        self._driver.cuStreamSynchronize(stream)
 
-    def retire(self, buffers: list[object], size: int) -> None:
+    def retire(self, buffers: list[Any], size: int) -> None:
         """Takes the last reference to a buffer that a stream may still read, from any thread."""
         self._retired.append(buffers.pop())
-        self._retired_bytes += size
+        self._retired_bytes += max(size, _LEAST_COUNTED)
         if self._retired_bytes > self._most_retired:
-            self._release_here()
+            self._release()
 
     def _stop_retiring(self) -> None:
         """No buffer may outlive IREE's device, which goes when the interpreter does."""
         self._most_retired = -1
         if self._retired:
-            self._release_here()
-
-    def _release_here(self) -> None:
-        self._driver.cuCtxPushCurrent_v2(self._context)
-        self._release()
-        self._driver.cuCtxPopCurrent_v2(None)
+            self._release()
 
     def _release(self) -> None:
-        """Waits for every stream."""
         unused, self._retired, self._retired_bytes = self._retired, [], 0
+        self._driver.cuCtxPushCurrent_v2(self._context)
         self._driver.cuCtxSynchronize()
         unused.clear()
+        self._driver.cuCtxPopCurrent_v2(None)
 
     def keep_pool(self, address: int) -> bool:
         """Whether an allocation is a pool's. That then keeps its memory for later calls.

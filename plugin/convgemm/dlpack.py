@@ -1,8 +1,8 @@
 """DLPack's records, and the capsules that hold them."""
 
 import ctypes
+import functools
 import threading
-from collections.abc import Sequence
 from typing import Any
 
 import iree.runtime as rt
@@ -77,12 +77,12 @@ def imported(tensor: Tensor, device: rt.HalDevice) -> rt.DeviceArray:
 class Memory:
     """Any library's `from_dlpack` takes it, and then keeps it alive."""
 
-    def __init__(self, address: int, shape: Sequence[int], dtype: np.dtype[Any], kind: int) -> None:
-        self._kind, self._is_bfloat = kind, dtype.type is ml_dtypes.bfloat16
+    def __init__(self, address: int, view: rt.HalBufferView, kind: int) -> None:
+        self._kind, (letters, self._is_bfloat) = kind, _spelling(view.element_type)
         self.__array_interface__ = {
             "data": (address, False),
-            "shape": tuple(shape),
-            "typestr": "<u2" if self._is_bfloat else dtype.str,
+            "shape": tuple(view.shape),
+            "typestr": letters,
             "version": 3,
         }
 
@@ -97,3 +97,10 @@ class Memory:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._kind, 0
+
+
+@functools.cache
+def _spelling(element_type: int) -> tuple[str, bool]:
+    """NumPy's letters for one of IREE's types, and whether they stand in for bf16."""
+    dtype = np.dtype(rt.HalElementType.map_to_dtype(element_type))
+    return ("<u2", True) if dtype.type is ml_dtypes.bfloat16 else (dtype.str, False)

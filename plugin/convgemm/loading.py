@@ -66,11 +66,11 @@ class Module:
         self._config = runtime.config(device.driver)
         self._enter = cuda.first_gpu().enter if device.driver == "cuda" else lambda: None
         self._enter()
-        self._sharing = (
-            sharing.Sharing(device.driver) if device.driver == sharing.SAME_MEMORY[1] else None
-        )
+        kind, driver = sharing.SAME_MEMORY
+        self._sharing = sharing.of(driver, kind) if device.driver == driver else None
         bound = rt.load_vm_module(code, self._config)
-        self._invokers = {name: bound[name] for name in self.functions}
+        self._invoke = bound._context.vm_context.invoke
+        self._functions = {name: bound[name].vm_function for name in self.functions}
         self._default = self.functions[0] if len(self.functions) == 1 else "main"
         self._lock = threading.Lock()
 
@@ -97,7 +97,7 @@ class Module:
         return runtime.to_host(array)
 
     def _known(self, name: str) -> str:
-        if name not in self._invokers:
+        if name not in self._functions:
             has = f"choose from {list(self.functions)}" if self.functions else "it has none"
             raise Error(f"the module has no function {name!r}: {has}")
         return name
@@ -116,22 +116,38 @@ class Module:
             elif type(x) not in (int, float, bool):
                 x = self.to_device(x)
             inputs.append(x)
+        if shared and held:
+            shared.await_writes(held)
+        results = self._run(name, inputs)
+        for i, y in enumerate(results):
+            if not isinstance(y, rt.HalBufferView):
+                continue
+            if shared and not shared.keeps_pool:
+                shared.keep_pool(y)
+            if shared and held:
+                results[i] = shared.lend(y, like, held)
+            else:
+                array = rt.DeviceArray(self._config.device, y, implicit_host_transfer=True)
+                results[i] = array if stay else runtime.to_host(array)
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _run(self, name: str, inputs: Sequence[Any]) -> list[Any]:
+        """IREE's own invoker would take as long as all the rest of a call's Python."""
+        packed, results = rt.VmVariantList(len(inputs)), rt.VmVariantList(1)
         try:
+            for x in inputs:
+                if isinstance(x, rt.DeviceArray):
+                    packed.push_ref(x._buffer_view)
+                else:
+                    (packed.push_float if isinstance(x, float) else packed.push_int)(x)
             with self._lock:
-                results = self._invokers[name](*inputs)
-        except (ValueError, RuntimeError, IndexError) as error:
+                self._invoke(self._functions[name], packed, results)
+        except (TypeError, ValueError, RuntimeError, IndexError) as error:
             raise Error(f"{name}({_described(inputs)}) failed: {_cause(error)}") from None
-        if shared and not shared.keeps_pool:
-            _each(results, shared.keep_pool)
-        if shared and like is not None:
-            return _each(results, lambda y: shared.lend(y, like, held))
-        return results if stay else _each(results, runtime.to_host)
-
-
-def _each(results: Any, convert: Callable[[rt.DeviceArray], Any]) -> Any:
-    if isinstance(results, tuple):
-        return tuple(_each(x, convert) for x in results)
-    return convert(results) if isinstance(results, rt.DeviceArray) else results
+        return [
+            (isinstance(y, rt.VmRef) and y.deref(rt.HalBufferView, True)) or y
+            for y in map(results.get_variant, range(len(results)))
+        ]
 
 
 def _described(inputs: Sequence[Any]) -> str:

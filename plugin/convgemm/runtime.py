@@ -64,14 +64,13 @@ def staging_buffer(device: rt.HalDevice, size: int) -> rt.HalBuffer:
     )
 
 
-def duplicate(array: rt.DeviceArray) -> rt.DeviceArray:
-    device, view = array._device, array._buffer_view
+def duplicate(device: rt.HalDevice, view: rt.HalBufferView) -> rt.HalBufferView:
     source = view.get_buffer()
     target = device.allocator.allocate_buffer(
         int(rt.MemoryType.DEVICE_LOCAL), int(rt.BufferUsage.DEFAULT), source.byte_length()
     )
     copy(device, source, target)
-    return rt.DeviceArray(device, rt.HalBufferView(target, view.shape, view.element_type))
+    return rt.HalBufferView(target, view.shape, view.element_type)
 
 
 def copy(device: rt.HalDevice, source: rt.HalBuffer, target: rt.HalBuffer) -> None:

@@ -1,7 +1,7 @@
 """Lends other libraries' CUDA arrays to IREE through DLPack, and lends them its results."""
 
+import functools
 import sys
-from collections.abc import Callable, Container
 from typing import Any, TypeAlias
 
 import iree.runtime as rt
@@ -15,8 +15,8 @@ from .errors import Error
 # DLPack's kind of device, and IREE's driver.
 SAME_MEMORY = (dlpack.CUDA, "cuda")
 
-# What must stay alive while IREE uses it, by its address.
-Held: TypeAlias = dict[int, object]
+# What must stay alive while IREE uses it, by its address and the stream that writes it.
+Held: TypeAlias = dict[tuple[int, int], object]
 
 _ALIGNMENT = 64  # IREE compiles for it. convgemm's own kernels need 16.
 _REMEMBERED = 64  # PyTorch's allocator gives the same few addresses again and again.
@@ -36,22 +36,15 @@ def to_numpy(tensor: Any) -> npt.NDArray[Any]:
 class Sharing:
     """For one device whose memory other libraries use too."""
 
-    def __init__(self, driver: str) -> None:
-        self._driver, self._device, self._kind = (
-            driver,
-            runtime.config(driver).device,
-            SAME_MEMORY[0],
-        )
-        self._gpu = cuda.first_gpu() if self._kind == dlpack.CUDA else None
-        self._addresses = Addresses(self._device, self._kind)
+    def __init__(self, driver: str, kind: int) -> None:
+        self._driver, self._device, self._kind = driver, runtime.config(driver).device, kind
+        self._gpu = cuda.first_gpu() if kind == dlpack.CUDA else None
+        self._addresses = Addresses(self._device, kind)
         self._borrowed: dict[object, rt.DeviceArray] = {}
         self.keeps_pool = self._gpu is None
 
     def borrow(self, x: Any, held: Held) -> rt.DeviceArray | None:
-        """An array in this memory, once the work that writes it is done, or None for any other.
-
-        IREE's stream is private and waits for no other, so the host does the waiting.
-        """
+        """An array in this memory, or None for any other. `await_writes` must follow."""
         if is_tensor(x):
             kind, number = (dlpack.CUDA, x.get_device()) if x.is_cuda else (dlpack.CPU, 0)
             borrow = self._borrow_tensor
@@ -63,23 +56,27 @@ class Sharing:
             raise Error(f"an argument is on cuda:{number}, but the module is on cuda:0")
         return borrow(x, held) if kind == self._kind else None
 
-    def lend(self, array: rt.DeviceArray, like: Any, borrowed: Container[int]) -> Any:
+    def await_writes(self, held: Held) -> None:
+        """IREE's stream is private and waits for no other, so the host does the waiting."""
+        if self._gpu:
+            for stream in {stream for _, stream in held}:
+                self._gpu.await_stream(stream)
+
+    def lend(self, view: rt.HalBufferView, like: Any, held: Held) -> Any:
         """A result, as an array of `like`'s library. One that is an argument's memory is copied."""
-        view = array._buffer_view
         place = self._addresses.of(view)
-        if place is None or place[0] in borrowed:
-            return self.lend(runtime.duplicate(array), like, ())
-        memory = _Result(place[0] + place[1], view.shape, array.dtype, self._kind)
-        memory.view, memory.device = view, self._device
-        memory.retire = self._gpu.retire if self._gpu else None
+        if place is None or place[0] in [address for address, _ in held]:
+            return self.lend(runtime.duplicate(self._device, view), like, {})
+        memory = _Result(place[0] + place[1], view, self._kind)
+        memory.views, memory.device, memory.gpu = [view], self._device, self._gpu
         if is_tensor(like):
             return sys.modules["torch"].from_dlpack(memory.__dlpack__())
         if hasattr(like, "__array_namespace__"):
             return like.__array_namespace__().from_dlpack(memory)
         return sys.modules[type(like).__module__.partition(".")[0]].from_dlpack(memory)
 
-    def keep_pool(self, result: rt.DeviceArray) -> None:
-        if self._gpu and (place := self._addresses.of(result._buffer_view)):
+    def keep_pool(self, result: rt.HalBufferView) -> None:
+        if self._gpu and (place := self._addresses.of(result)):
             self.keeps_pool |= self._gpu.keep_pool(place[0])
 
     def _borrow_tensor(self, x: Any, held: Held) -> rt.DeviceArray:
@@ -88,9 +85,8 @@ class Sharing:
             return self._borrow_tensor(
                 x.detach().clone(memory_format=torch.contiguous_format), held
             )
-        held[address], key = x, (address, x.dtype, x.shape)
-        if self._gpu:
-            self._gpu.await_stream(torch._C._cuda_getCurrentRawStream(0))
+        stream = torch._C._cuda_getCurrentRawStream(0) if self._gpu else 0
+        held[address, stream], key = x, (address, x.dtype, x.shape)
         if (known := self._borrowed.get(key)) is not None:
             return known
         if not x.numel():  # It has no memory to lend.
@@ -106,20 +102,22 @@ class Sharing:
         tensor = dlpack.described(capsule := x.__dlpack__(stream=stream))
         if not tensor.is_row_major or (tensor.data + tensor.offset) % _ALIGNMENT:
             tensor = dlpack.described(capsule := x.copy().__dlpack__(stream=stream))
-        held[tensor.data + tensor.offset] = capsule
-        if self._gpu:
-            self._gpu.await_stream(cuda.LEGACY_STREAM)
+        held[tensor.data + tensor.offset, cuda.LEGACY_STREAM] = capsule
         if 0 in x.shape:
             return runtime.to_device(np.empty(x.shape, x.dtype), self._driver)
         return dlpack.imported(tensor, self._device)
 
 
+@functools.cache
+def of(driver: str, kind: int) -> Sharing:
+    return Sharing(driver, kind)
+
+
 class _Result(dlpack.Memory):
-    view: rt.HalBufferView
+    views: list[rt.HalBufferView]  # just one
     device: rt.HalDevice  # A view does not keep its device alive.
-    retire: Callable[[list[object], int], None] | None
+    gpu: cuda.Gpu | None
 
     def __del__(self) -> None:
-        if self.retire:
-            size = self.view.byte_length
-            self.retire([self.__dict__.pop("view")], size)
+        if self.gpu:
+            self.gpu.retire(self.views, self.views[0].byte_length)

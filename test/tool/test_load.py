@@ -114,13 +114,13 @@ def test_another_librarys_arrays_give_its_arrays(in_same_memory):
 
 
 def test_memory_is_lent_both_ways_and_not_copied(in_same_memory):
-    shared, x = sharing.Sharing(in_same_memory.device.driver), torch.zeros(5, 3).bfloat16()
+    shared, x = sharing.of("local-task", dlpack.CPU), torch.zeros(5, 3).bfloat16()
     borrowed = shared.borrow(x, {})
     x += 7
     assert (in_same_memory.to_host(borrowed) == 7).all()
 
     whole = in_same_memory.to_device(np.arange(64, dtype=np.float32))
-    lent = shared.lend(whole, x, ())
+    lent = shared.lend(whole._buffer_view, x, {})
     lent += 1
     np.testing.assert_array_equal(in_same_memory.to_host(whole), np.arange(64) + 1)
 
