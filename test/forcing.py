@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-from convgemm_passes.graph import layers, scheduling
+from convgemm_passes.graph import emission, layers, scheduling
 from convgemm_passes.model import families
 
 
@@ -70,3 +70,34 @@ def target(**changes):
         return replace(read(module), **changes)
 
     return mock.patch.object(scheduling, "read_target", read)
+
+
+@contextmanager
+def fused(kind, random=None, family=None):
+    """Some kernel must have this `kind` of fusion. With `random`, it gets any of its schedules."""
+    problems = []
+
+    def get(executables, plan, *others, get=emission._Executables.get):
+        problems.append(plan.problem)
+        return get(executables, plan, *others)
+
+    def choose(problem, target, best=families.choose_tile):
+        if (
+            not (random or family)
+            or problem.b is None
+            or (problem.is_plain and not problem.outlets)
+        ):
+            return best(problem, target)
+        found = [x for x in families.ranked(problem, target) if family in (None, x.family)]
+        return families.undecided(random.choice(found) if random else found[0])
+
+    with (
+        fusion(True),
+        mock.patch.object(emission._Executables, "get", get),
+        mock.patch.object(families, "choose_tile", choose),
+    ):
+        yield
+    if kind == "divisor":
+        assert any(axis.divisor > 1 for x in problems for axis in x.a.axes)
+    else:
+        assert any(getattr(x, kind) for x in problems)

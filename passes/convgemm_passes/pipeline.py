@@ -4,8 +4,9 @@ from .frontends.repair import repair_input
 from .graph.concatenation import join_results
 from .graph.emission import emit_kernels
 from .graph.fusion import fuse
-from .graph.layers import fuse_layers
+from .graph.layers import fuse_layers, fuse_readers
 from .graph.layouts import assign_layouts
+from .graph.maps import raise_elementwise
 from .graph.normalisation import raise_normalisation
 from .graph.ordering import order_tiles
 from .graph.pooling import raise_pooling, raise_reductions
@@ -25,6 +26,8 @@ PASSES = (
     Pass("convgemm-assign-layouts", assign_layouts, "Keeps tensors channels-last between kernels"),
     Pass("convgemm-join-results", join_results, "Writes results into their concatenations"),
     Pass("convgemm-fuse-layers", fuse_layers, "Joins layers where the cost model says it pays"),
+    Pass("convgemm-raise-elementwise", raise_elementwise, "Takes chains that no epilogue could"),
+    Pass("convgemm-fuse-readers", fuse_readers, "Pools and maps a result in its own kernel"),
     Pass("convgemm-order-tiles", order_tiles, "Reads first what is still in the cache"),
     Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),
     Pass("convgemm-tile", tile, "Chooses tiles and split-K by the cost model"),

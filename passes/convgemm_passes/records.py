@@ -34,6 +34,9 @@ def _layer(problem: Problem) -> Json:
         and {"extras": list(map(_operand, prologue.extras)), **_program(prologue.program)},
         "addend": problem.addend and _layer(problem.addend),
         "tail": problem.tail and _layer(problem.tail),
+        "head": problem.head and _layer(problem.head),
+        "outlets": [_layer(x) | {"combiner": x.combiner} for x in problem.outlets],
+        "outlets only": not problem.stores_result,
     }
     return {
         "convolution": {

@@ -17,7 +17,7 @@ from convgemm_passes.model.families.matrix import geometry
 def emit(plan, parameters):
     kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
     stages = Stages(kernel, plan)
-    copies = [WordCopy(stages, side) for side in (0, 1)]
+    copies = [WordCopy(stages, side, plan) for side in (0, 1)]
     mma = LaneMma(stages, _Instruction(stages))
     main_loop.run(kernel, plan, Role(Barriers(kernel, plan), copies, mma))
     return kernel

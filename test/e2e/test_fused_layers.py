@@ -1,6 +1,6 @@
 """Two layers in one kernel, against the two apart and against PyTorch in float64."""
 
-from contextlib import contextmanager
+from dataclasses import replace
 from random import Random
 from unittest import mock
 
@@ -15,7 +15,6 @@ from convgemm.tuning.build import build
 from convgemm.tuning.measure import measure
 from convgemm.tuning.tasks import find_tasks, list_candidates
 from convgemm_passes.graph import emission
-from convgemm_passes.model import families
 from frontends.cases import arrays, bf16, f16, f32
 from frontends.from_torch import export
 from ptx.host import Interpreter
@@ -44,6 +43,18 @@ def inverted_residual(dtype, n=2, side=9, c=24, k=40, stride=1, taps=3):
 
     exact = few_bits((n, side, side + 3, c), 3, dtype, 0), few_bits((c, 1, taps, taps), 1, dtype, 1)
     return block, [*exact, *arrays(dtype, (k, c, 1, 1), (k,))]
+
+
+def expanded(dtype, n=2, side=9, c=8, wide=24, stride=1, taps=3, k=0):
+    """The bias would show if it reached the padding."""
+
+    def block(x, first, bias, depthwise, *last):
+        y = conv(conv(x, first, bias=bias).clamp(0, 6), depthwise, groups=wide, stride=stride)
+        return conv(y.clamp(-9, 9), *last) if last else y
+
+    shapes = (n, side, side + 3, c), (wide, c, 1, 1), (wide,), (wide, 1, taps, taps)
+    exact = [few_bits(x, 2, dtype, 0) for x in shapes]
+    return block, exact + arrays(dtype, *[(k, wide, 1, 1)] * bool(k))
 
 
 def bottleneck(dtype, n=2, side=9, c=8, k=32, stride=1):
@@ -83,6 +94,8 @@ def upsampled(dtype, n=2, side=5, c=16, k=24, factor=(2, 3), stride=1):
 CASES = [
     (inverted_residual, "tail", f32, {}),
     (inverted_residual, "tail", f16, {"stride": 2, "c": 72, "k": 24, "taps": 5}),
+    (expanded, "head", f32, {}),
+    (expanded, "head", f16, {"stride": 2, "taps": 5, "wide": 40, "k": 16}),
     (bottleneck, "tail", f16, {"stride": 2, "side": 21}),
     (shortcut, "addend", f32, {}),
     (shortcut, "addend", bf16, {"stride": 1, "taps": 3}),
@@ -95,6 +108,9 @@ if support.TARGET == "sm_90":  # With several tiles for each workgroup.
     CASES += [
         (inverted_residual, "tail", f16, {"n": 16, "side": 56, "c": 144, "k": 24}),
         (inverted_residual, "tail", bf16, {"n": 8, "side": 28, "c": 384, "k": 64, "stride": 2}),
+        (expanded, "head", f16, {"n": 16, "side": 61, "c": 16, "wide": 96, "stride": 2}),
+        (expanded, "head", bf16, {"n": 16, "side": 56, "c": 24, "wide": 144, "k": 24}),
+        (expanded, "head", f16, {"n": 32, "side": 14, "c": 112, "wide": 672, "taps": 5}),
         (bottleneck, "tail", f16, {"n": 16, "side": 56, "c": 64, "k": 256}),
         (bottleneck, "tail", f16, {"n": 9, "side": 30, "c": 104, "k": 72, "stride": 2}),
         (shortcut, "addend", f16, {"n": 32, "side": 56, "c": 256, "k": 128}),
@@ -106,32 +122,6 @@ if support.TARGET == "sm_90":  # With several tiles for each workgroup.
     ]
 
 
-@contextmanager
-def fusing(kind, random=None):
-    """With `random`, kernels get any of their schedules."""
-    problems = []
-
-    def get(executables, plan, *others, get=emission._Executables.get):
-        problems.append(plan.problem)
-        return get(executables, plan, *others)
-
-    def choose(problem, target, best=families.choose_tile):
-        if random is None or problem.is_plain:
-            return best(problem, target)
-        return families.undecided(random.choice(families.ranked(problem, target)))
-
-    with (
-        forcing.fusion(True),
-        mock.patch.object(emission._Executables, "get", get),
-        mock.patch.object(families, "choose_tile", choose),
-    ):
-        yield
-    if kind == "divisor":
-        assert any(axis.divisor > 1 for x in problems for axis in x.a.axes)
-    else:
-        assert any(getattr(x, kind) for x in problems)
-
-
 def identify(value):
     return getattr(value, "__name__", None) or "-".join(map(str, getattr(value, "values", list)()))
 
@@ -139,27 +129,31 @@ def identify(value):
 @pytest.mark.skipif(support.TARGET not in ("llvmpipe", "sm_90"), reason="it fuses less")
 @pytest.mark.parametrize(("block", "kind", "dtype", "sizes"), CASES, ids=identify)
 def test_fused_layers_are_right(block, kind, dtype, sizes):
-    if support.ON_GPU and dtype is f32:  # Its matrix kernels fuse less.
-        dtype = f16
     function, inputs = block(dtype, **sizes)
     case = export(channels_last(function), *inputs)
     with forcing.fusion(False):
         case.check()
     for random in (None, *map(Random, support.seeds(1)[:6])):
-        with fusing(kind, random):
+        with forcing.fused(kind, random):
             case.check()
 
 
 @pytest.mark.skipif(support.TARGET not in ("llvmpipe", "sm_90"), reason="it fuses less")
 @pytest.mark.parametrize(
     ("block", "kind"),
-    [(bottleneck, "tail"), (shortcut, "addend"), (scaled, "feed"), (upsampled, "divisor")],
+    [
+        (expanded, "head"),
+        (bottleneck, "tail"),
+        (shortcut, "addend"),
+        (scaled, "feed"),
+        (upsampled, "divisor"),
+    ],
     ids=identify,
 )
 def test_fused_layers_take_any_batch(block, kind):
     function, inputs = block(f16, n=3)
     dynamic = {0: [0], 1: [0]} if block is scaled else {0: [0]}
-    with fusing(kind):
+    with forcing.fused(kind):
         export(channels_last(function), *inputs, dynamic=dynamic).check()
 
 
@@ -188,7 +182,26 @@ def test_a_tail_whose_batch_is_every_pixel():
 def test_a_tail_in_matrix_instructions(dtype, sizes):
     function, inputs = inverted_residual(dtype, n=1, side=5, **{"stride": 2, **sizes})
     case = export(channels_last(function), *inputs)
-    with fusing("tail"):
+    with forcing.fused("tail"):
+        support.assert_close(*Interpreter().run(case.source, *inputs), *case.expected)
+
+
+@pytest.mark.parametrize(
+    ("block", "kind", "dtype", "sizes"),
+    [
+        (expanded, "head", f16, {"c": 24, "wide": 72}),
+        (expanded, "head", bf16, {"c": 16, "wide": 40, "stride": 2, "k": 8}),
+        (shortcut, "addend", f16, {"taps": 3}),
+        (shortcut, "addend", f32, {"c": 6}),
+        (scaled, "feed", bf16, {"taps": 3}),
+        (scaled, "feed", f32, {"c": 17}),
+    ],
+    ids=identify,
+)
+def test_fused_layers_in_matrix_instructions(block, kind, dtype, sizes):
+    function, inputs = block(dtype, n=2, side=5, **sizes)
+    case = export(channels_last(function), *inputs)
+    with forcing.fused(kind):
         support.assert_close(*Interpreter().run(case.source, *inputs), *case.expected)
 
 
@@ -208,7 +221,7 @@ def test_a_shortcut_keeps_its_batch_norms(taps):
         first, second, a, b = (each.to(x.dtype) for each in constants)
         return ((conv(x, first) * a + b) + (conv(x, second) * b - a)).relu()
 
-    with fusing("addend"):
+    with forcing.fused("addend"):
         export(channels_last(block), x).check()
 
 
@@ -219,6 +232,16 @@ def test_the_tuner_checks_fused_layers(block, tmp_path):
     (tmp_path / "model.mlir").write_text(export(channels_last(function), *inputs).source)
     tasks = find_tasks(tmp_path / "model.mlir", support.target_flags())
     (task,) = (x for x in tasks if not x.contraction.is_plain)
+    vmfb = build(task, list_candidates(task, 1).default, 2, preload=False)
+    assert measure(task, vmfb, 2, check=True) > 0
+
+
+def test_the_tuner_checks_a_head(tmp_path):
+    function, inputs = expanded(f16)
+    (tmp_path / "model.mlir").write_text(export(channels_last(function), *inputs).source)
+    flags = [*support.target_flags(), "--convgemm-separate-layers"]
+    head, depthwise = find_tasks(tmp_path / "model.mlir", flags)
+    task = depthwise.of_layer(replace(depthwise.problem, head=head.problem))
     vmfb = build(task, list_candidates(task, 1).default, 2, preload=False)
     assert measure(task, vmfb, 2, check=True) > 0
 

@@ -30,6 +30,26 @@ def depthwise(r, x, other, w):
     return conv(r, y.clamp(-3, 3), w, 1)
 
 
+def expanded(r, x, other, w):
+    return depthwise(r, (conv(r, x, w, 1) + 1).clamp(-3, 3), other, w)
+
+
+def pooled(r, x, other, w):
+    y = r.choice((depthwise, grouped, _spatial, _spatial))(r, x, other, w).clamp(-3, 3)
+    window = r.choice((2, 2, (1, 2), (2, 4), 3)) if min(y.shape[2:]) > 3 else 1
+    z = F.max_pool2d(y, window, ceil_mode=r.random() < 0.5)
+    return z + y.amin((2, 3), keepdim=True) if r.random() < 0.5 else z
+
+
+def _spatial(r, x, other, w):
+    groups = r.choice((1, 4, x.shape[1]))
+    return F.conv2d(x, w[: x.shape[1], : x.shape[1] // groups], padding=1, groups=groups)
+
+
+def preactivated(r, x, other, w):
+    return x + conv(r, (x - 1).relu(), w, r.choice((1, 3)), x.shape[1]) * x.abs().clamp(0, 1)
+
+
 def grouped(r, x, other, w):
     y = F.conv2d(x, w[: r.choice((8, 16)), : x.shape[1] // 4], padding=1, groups=4)
     return conv(r, y.clamp(-3, 3), w, 1)
@@ -66,6 +86,7 @@ def joined(r, x, other, w):
 
 STEPS = [
     *(depthwise, grouped, shortcut, scaled, squeezed, upsampled, joined),
+    *(expanded, pooled, pooled, preactivated),
     lambda r, x, other, w: conv(r, x, w, r.choice((1, 3))),
     lambda r, x, other, w: conv(r, x, w, 1, other.shape[1]) + other.amax((2, 3), keepdim=True),
 ]

@@ -50,7 +50,17 @@ class Interpreter:
             def evaluate(value):
                 if isinstance(value.owner, ir.Block):
                     return arrays[ir.BlockArgument(value).arg_number]
+                if value.owner.name == "hal.tensor.barrier":
+                    return evaluate(value.owner.operands[ir.OpResult(value).result_number])
+                if value.owner.name == "flow.dispatch":
+                    return dispatched(value.owner.operation)[ir.OpResult(value).result_number]
                 return self._result(value.owner.operation, evaluate)
+
+            @functools.cache
+            def dispatched(op):
+                arguments = [evaluate(x) for x in op.operands if str(x.type) != "index"]
+                name = op.attributes["entry_points"][0].value[0]
+                return self._dispatch(name, arguments)[-len(op.results) :]
 
             return [evaluate(x) for x in list(body)[-1].operands]
 
@@ -70,7 +80,7 @@ class Interpreter:
     def _result(self, op, evaluate):
         operands = map(evaluate, op.operands)
         match op.name:
-            case "hal.tensor.import" | "hal.tensor.export" | "hal.tensor.barrier":
+            case "hal.tensor.import" | "hal.tensor.export":
                 return next(operands)
             case "arith.index_castui" | "tensor.cast":
                 return next(operands)
@@ -90,14 +100,10 @@ class Interpreter:
                 shape = [next(operands) if n < 0 else n for n in op.result.type.shape]
                 dtype = np.dtype(_TYPES[str(op.result.type.element_type)])
                 return np.full([*shape, dtype.itemsize], 0xFF, np.uint8).view(dtype)[..., 0]
-            case "flow.dispatch":
-                arguments = [x for x in op.operands if str(x.type) != "index"]
-                name = op.attributes["entry_points"][0].value[0]
-                return self._dispatch(name, list(map(evaluate, arguments)))
         raise NotImplementedError(op.name)
 
     def _dispatch(self, name, arguments):
-        """The last buffer is the result."""
+        """Gives all of its buffers. The last are its results."""
         buffers = [x for x in arguments if isinstance(x, np.ndarray)]
         entry, constants = self._entries[name], arguments[len(buffers) :]
         machine = Machine(
@@ -105,4 +111,4 @@ class Interpreter:
         )
         control.execute(entry, machine)
         self.machines.append(machine)
-        return machine.memory.contents()[-1]
+        return machine.memory.contents()

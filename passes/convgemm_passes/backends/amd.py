@@ -20,7 +20,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
     kernel.fixes_subgroups = True
     stages = Stages(kernel, plan)
-    copies = [_Copy(stages, side, Buffer) for side in (0, 1)]
+    copies = [_Copy(stages, side, x, Buffer) for x in plan.segments for side in (0, 1)]
     mma = LaneMma(stages, partial(multiply, stages))
     main_loop.run(kernel, plan, Role(Barriers(kernel, plan), copies, mma))
     return kernel

@@ -16,7 +16,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     kernel = Kernel(plan.target, parameters, geometry.threads(plan), grid(plan.tiles, plan.target))
     kernel.fixes_subgroups = True
     stages = Stages(kernel, plan)
-    copies = [WordCopy(stages, side) for side in (0, 1)]
+    copies = [WordCopy(stages, side, x) for x in plan.segments for side in (0, 1)]
     main_loop.run(kernel, plan, Role(Barriers(kernel, plan), copies, _Cooperative(stages)))
     return kernel
 

@@ -16,11 +16,13 @@ from ..kernels.tensor import Tensor
 from ..kernels.thin import loop
 from ..kernels.thin.factors import Factor
 from ..kernels.thin.frame import Frame
+from ..kernels.thin.head import Head
 from ..kernels.thin.window import Window
 from ..kernels.walk import Walk
 from ..model.families import fma
 from ..model.families.fma import ELEMENT_BYTES, VECTOR
 from ..model.schedule import Plan
+from ..model.windows import Windows
 
 
 def emit(plan: Plan, parameters: int) -> Kernel:
@@ -29,13 +31,13 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     copies = [source for source in sources if isinstance(source, _Ring)]
     added = [_Ring(kernel, x, side, copies[side]) for x in plan.segments[1:] for side in (0, 1)]
     sync, mma = Barriers(kernel, plan) if copies else Sync(), _MicroTile(kernel, plan, sources)
-    main_loop.run(kernel, plan, Role(sync, copies, mma, addend_copies=added))
+    main_loop.run(kernel, plan, Role(sync, copies + added, mma))
     return kernel
 
 
 def emit_window(plan: Plan, parameters: int, reader: type[Tensor] = Tensor) -> Kernel:
     frame = Frame(plan, parameters)
-    factors, results = loop.bind(frame, partial(Factor, reader=reader), Tail)
+    factors, results = loop.bind(frame, partial(Factor, reader=reader), Head, Tail)
     loop.run(frame, factors, results, Window(frame, factors, results))
     return frame.kernel
 
@@ -100,6 +102,7 @@ class _MicroTile:
         problem = plan.kernel_problem
         length = problem.out.vector(problem.n[-1], math.gcd(VECTOR, plan.schedule.boxes[1][-1]))
         self._epilogue = Epilogue(kernel, problem, problem.n[-1], length)
+        self._windows = Windows.of(problem, plan.tilings[0])
 
     def start(self, tile: Tile) -> list[Index]:
         self._tile = tile
@@ -133,9 +136,17 @@ class _MicroTile:
 
     def drain(self, tile: Tile, sums: list[Index]) -> None:
         length = self._epilogue.length
-        runs = (run for total in sums for run in vectors.split(self._kernel.value(total), length))
+        runs = [run for total in sums for run in vectors.split(self._kernel.value(total), length)]
         columns = [tile.rows[1].point(column) for column in self._columns[::length]]
-        for row in self._rows:
-            places = [[tile.batch, column, tile.rows[0].point(row)] for column in columns]
-            for points, operands in [(points, self._epilogue.fetch(points)) for points in places]:
-                self._epilogue.finish(points, next(runs), operands)
+        for number in range(len(self._rows) // self._windows.volume):
+            rows = {i: tile.rows[0].point(self._rows[i]) for i in self._windows.rows(number)}
+            windows = [
+                [
+                    (at, runs[i * len(columns) + j], self._epilogue.fetch(at))
+                    for i, row in rows.items()
+                    for at in [[tile.batch, column, row]]
+                ]
+                for j, column in enumerate(columns)
+            ]
+            for window in windows:
+                self._epilogue.finish_window(window)

@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 def encode(value: Any) -> str:
     """A field that has its default is left out. A dynamic extent is `[operand, typical value]`."""
+    if value is None:
+        return "unit"
     if isinstance(value, Parameter):
         return encode((value.index, value.typical))
     if dataclasses.is_dataclass(value):
@@ -35,8 +37,12 @@ def _decode(kind: Any, attribute: ir.Attribute) -> Any:
         if isinstance(attribute, ir.ArrayAttr):
             return Parameter(*_decode(tuple[int, ...], attribute))
         return _decode(int, attribute)
-    if type(None) in typing.get_args(kind):  # None is a default, and so is never written.
-        return _decode(typing.get_args(kind)[0], attribute)
+    if type(None) in typing.get_args(kind):
+        return (
+            None
+            if isinstance(attribute, ir.UnitAttr)
+            else _decode(typing.get_args(kind)[0], attribute)
+        )
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind, localns={"Symbolic": Symbolic})
         named = {x.name: x.attr for x in ir.DictAttr(attribute)}

@@ -38,8 +38,11 @@ class Chains:
         self.taken: set[ir.Value] = set()
 
     def grow(self, op: ir.Operation, kernel: ConvOp, start: ir.Value, rows: bool = False) -> Chain:
-        """With `rows`, reductions over the groups join too, and `start` stays for other users."""
-        problem, order = kernel.problem, self._order
+        """With `rows`, reductions over the groups join too.
+
+        If the kernel only copies `start`, that stays for other users.
+        """
+        problem, order, stays = kernel.problem, self._order, start in kernel.tensors
         conv, block = problem.conv, op.block
         layouts = {start: tuple(conv.letters((x,), "result") for x in problem.result.layout)}
         best, tensors, reduces = dict(layouts), len(problem.extras), False
@@ -82,7 +85,7 @@ class Chains:
                     heapq.heappush(waiting, (order[reader], reader))
             escaping = [
                 x
-                for x in list(layouts)[rows:]
+                for x in list(layouts)[stays:]
                 if any(not r.results or r.results[0] not in layouts for r in _readers(x, order))
             ]
             # A mere reshape is free anyway, and would only tie the layout down.
@@ -93,7 +96,7 @@ class Chains:
             storable = is_storable(user.result, self._target)
             if escaping == [user.result] and worthwhile and complete and storable:
                 best = dict(layouts)
-        self.taken |= set(list(best)[rows:])
+        self.taken |= set(list(best)[stays:])
         return Chain(op, kernel, start, best)
 
 

@@ -49,7 +49,7 @@ class Constants:
 
         IREE would otherwise try to run its kernel on the CPU at compile time.
         """
-        recipe = self._recipe(op.result)
+        recipe = self._recipe(op.results[0])
         if recipe is None:
             return
         function = op

@@ -3,7 +3,8 @@
 Its operands are the image, the filter, the epilogue's tensors, the concatenation that it writes
 into, if any, and the dynamic extents. Its region is the epilogue. Each pass adds what it decides
 to its attributes. Pooling and normalisation are the same operation with `filterless` set, to the
-combiner or to nothing. A layer that is fused with it is an attribute, and adds its tensors.
+combiner or to nothing. A layer that is fused with it is an attribute, and adds its tensors
+and any further results.
 """
 
 import itertools
@@ -24,7 +25,14 @@ from . import edit, shapes
 from .attributes import decode, encode
 
 NAME, FILTERLESS = "convgemm.conv", "filterless"
-_FUSED: dict[str, type[object]] = {"prologue": Prologue, "addend": Problem, "tail": Problem}
+_FUSED: dict[str, type[object]] = {
+    "prologue": Prologue,
+    "addend": Problem,
+    "tail": Problem,
+    "head": Problem,
+    "outlets": tuple[Problem, ...],
+    "stores_result": bool,
+}
 T = TypeVar("T")
 
 
@@ -70,25 +78,30 @@ class ConvOp:
         return self.problem.last.conv.shape(self.problem.last.result, "result")
 
     def create(self, before: ir.Operation, location: ir.Location) -> ir.Value:
+        """Gives its first result."""
         problem, written = self.problem, [self.destination] if self.destination else []
         operands = (*self.tensors, *written, *self.parameters)
         before.context.allow_unregistered_dialects = True
-        result = edit.tensor_type(self.result_shape, stored(problem.last.result.dtype))
+        results = [
+            edit.tensor_type(x.conv.shape(x.result, "result"), stored(x.result.dtype))
+            for x in problem.stored
+        ]
         op = edit.build(
             before,
-            f'%y = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
+            f'%y:{len(results)} = "{NAME}"({join(f"%{i}" for i in range(len(operands)))}) '
             f"({{{program_text(problem.epilogue)}}}) {{conv = {encode(problem.conv)}, "
             f"operands = {encode((*problem.factors, *problem.extras))}, "
-            f"result = {encode(problem.result)}}} : ({join(x.type for x in operands)}) -> {result}",
+            f"result = {encode(problem.result)}}} "
+            f": ({join(x.type for x in operands)}) -> ({join(results)})",
             *operands,
         )
         op.location = location
         if problem.filter is None:
             set_attribute(op, FILTERLESS, problem.combiner)
         for name in _FUSED:
-            if getattr(problem, name):
+            if getattr(problem, name) != getattr(Problem, name):
                 set_attribute(op, name, getattr(problem, name))
-        return op.result
+        return op.results[0]
 
     def extent(self, before: ir.Operation, size: Size) -> shapes.Extent:
         return shapes.compute(before, size, self.parameters)

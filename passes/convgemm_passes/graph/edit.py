@@ -1,7 +1,7 @@
 """Reading and changing a module's IR."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from iree.compiler import ir
 
@@ -139,6 +139,23 @@ def erase_unused(values: Iterable[ir.Value]) -> None:
         if is_pure and not any(any(True for _ in result.uses) for result in op.results):
             waiting |= dict.fromkeys(p for value in inputs(op) if (p := producer(value)))
             op.erase()
+
+
+def hoist(values: Iterable[ir.Value], before: ir.Operation, constants: Container[ir.Value]) -> bool:
+    """Moves what makes the values ahead of an operation, if none of it needs that operation."""
+    late: set[ir.Operation] = set()
+    waiting = list(values)
+    while waiting:
+        op = producer(waiting.pop())
+        if op is None or op in late or op.block != before.block or op.is_before_in_block(before):
+            continue
+        if op == before or not (op.name.startswith(PURE) or op.results[0] in constants):
+            return False
+        late.add(op)
+        waiting += inputs(op)
+    for op in sorted(late, key=program_order):
+        op.move_before(before)
+    return True
 
 
 PURE = ("arith.", "math.", "tensor.", "linalg.", "affine.", "convgemm.", "iree_linalg_ext.")

@@ -10,7 +10,8 @@ from ..backends import EMITTERS
 from ..kernels.builder import join
 from ..kernels.kernel import PLACEHOLDER
 from ..model import families, winograd
-from ..model.contraction import volume
+from ..model.contraction import Contraction, volume
+from ..model.families import thin
 from ..model.families.winograd import WINOGRAD
 from ..model.implicit_gemm import Gemm
 from ..model.schedule import Plan
@@ -24,6 +25,8 @@ from .constants import Constants
 from .conv_op import ConvOp, attribute
 from .ordering import BACKWARDS
 from .scheduling import each_convolution, read_plan
+
+_Shape = Sequence[Size] | None  # None is flat.
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,10 @@ def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
     plan = replace(plan, reversible=BACKWARDS in op.attributes)
     if attribute(op, "gemm", Gemm).m == "k":
         factors.reverse()
-    op.result.replace_all_uses_with(
-        _Calls(op, conv, executables).run(plan, factors, extras, conv.result_shape)
-    )
+    wanted = [x.conv.shape(x.result, "result") for x in conv.problem.stored]
+    results = _Calls(op, conv, executables).run(plan, factors, extras, wanted)
+    for old, new in zip(op.results, results, strict=True):
+        old.replace_all_uses_with(new)
     op.erase()
 
 
@@ -66,21 +70,27 @@ class _Calls:
         plan: Plan,
         factors: Sequence[ir.Value],
         extras: Sequence[ir.Value] = (),
-        shape: Sequence[Size] | None = None,
-    ) -> ir.Value:
-        """Without a `shape` the result is flat."""
+        wanted: Sequence[_Shape] = (None,),
+    ) -> list[ir.Value]:
         problem, target, splits = plan.problem, plan.target, plan.schedule.splits
         if plan.schedule.family == WINOGRAD:
             steps = winograd.steps(problem, plan.schedule.tile[0])
-            factors = [
-                self._transform(x, target, y) for x, y in zip(steps.factors, factors, strict=True)
-            ]
-            sums = self.run(families.best_plan(steps.products, target), factors)
-            return self._transform(steps.outputs, target, sums, extras, shape)
+            pairs = zip(steps.factors, factors, strict=True)
+            factors = [z for x, y in pairs for z in self._transform(x, target, y)]
+            (sums,) = self.run(families.best_plan(steps.products, target), factors)
+            return self._transform(steps.outputs, target, sums, extras, wanted)
+        if halves := thin.pooled_in_parts(plan):
+            # The pooling is the last outlet.
+            own = len(extras) - len(halves[1].extras)
+            tensors = [*factors, *extras[:own]]
+            *results, parts = self._call(plan, halves[0], tensors, [*wanted[:-1], None])
+            joining = families.best_plan(halves[1], target)
+            return results + self.run(joining, [parts], extras[own:], wanted[-1:])
         if plan.leaves_parts:
-            factors = [self._call(plan, [*factors, *(extras if problem.prologue else ())], None)]
+            tensors = [*factors, *(extras if problem.prologue else ())]
+            factors = self._call(plan, plan.kernel_problem, tensors, [None])
             plan = families.best_plan(problem.split(splits)[1], target)
-        return self._call(plan, [*factors, *extras], shape)
+        return self._call(plan, plan.problem, [*factors, *extras], wanted)
 
     def _transform(
         self,
@@ -88,29 +98,36 @@ class _Calls:
         target: Target,
         tensor: ir.Value,
         extras: Sequence[ir.Value] = (),
-        shape: Sequence[Size] | None = None,
-    ) -> ir.Value:
+        wanted: Sequence[_Shape] = (None,),
+    ) -> list[ir.Value]:
         numbers = join(f"{x:.9e}" for x in transform.constant.flat)
         kind = edit.tensor_type([transform.constant.size], transform.problem.a.dtype)
         constant = edit.build(self.op, f"%c = arith.constant dense<[{numbers}]> : {kind}").result
         return self.run(
-            families.best_plan(transform.problem, target), [tensor, constant], extras, shape
+            families.best_plan(transform.problem, target), [tensor, constant], extras, wanted
         )
 
     def _call(
-        self, plan: Plan, tensors: Sequence[ir.Value], shape: Sequence[Size] | None
-    ) -> ir.Value:
-        out, family = (plan.problem.tail or plan.kernel_problem).out, plan.schedule.family
+        self,
+        plan: Plan,
+        computed: Contraction,
+        tensors: Sequence[ir.Value],
+        wanted: Sequence[_Shape],
+    ) -> list[ir.Value]:
         constants = list(self.conv.parameters)
         if plan.reversible:
             backwards = int(attribute(self.op, BACKWARDS, bool))
             constants.append(shapes.as_value(self.op, backwards))
-        kind = "conv" if plan.problem.b else "sum" if family == "direct" else family
-        kernel = self.executables.get(plan, len(constants), kind, self.op.location)
-        shape = [out.elements] if shape is None else shape
-        destination = self.conv.destination if out.part else None
-        sizes = [self.conv.extent(self.op, size) for size in shape]
-        return _dispatch(self.op, kernel, tensors, constants, sizes, stored(out.dtype), destination)
+        kernel = self.executables.get(plan, len(constants), _kind(plan), self.op.location)
+        results = []
+        for out, shape in zip(computed.results, wanted, strict=True):
+            sizes = [
+                self.conv.extent(self.op, x) for x in ([out.elements] if shape is None else shape)
+            ]
+            # Each is tied to a fresh tensor, or IREE might place it at an odd byte of another.
+            whole = self.conv.destination if out.part else None
+            results.append((whole or shapes.allocate(self.op, sizes, stored(out.dtype)), sizes))
+        return _dispatch(self.op, kernel, tensors, constants, results)
 
 
 class _Executables:
@@ -134,12 +151,24 @@ class _Executables:
         return self._known[plan, parameters]
 
 
+def _kind(plan: Plan) -> str:
+    if plan.problem.b or plan.schedule.family != "direct":
+        return "conv" if plan.problem.b else plan.schedule.family
+    return "sum" if volume(plan.problem.k) > 1 else "map"
+
+
 def _label(plan: Plan) -> str:
     """What a profiler shows of a kernel: its family, its GEMM's batch, M, N and K, and more."""
     problem = plan.kernel_problem
     sizes = map(volume, (problem.batch, problem.m, problem.n, problem.k))
-    fused = "_with_shortcut" * bool(problem.addend) + "_with_pointwise" * bool(problem.tail)
-    return f"{plan.schedule.family}_{'x'.join(map(str, sizes))}{fused}"
+    fused = {
+        "_after_pointwise": problem.head,
+        "_with_shortcut": problem.addend,
+        "_with_pointwise": problem.tail,
+        "_with_pooling": problem.pooling,
+    }
+    more = "".join(name for name, layer in fused.items() if layer)
+    return f"{plan.schedule.family}_{'x'.join(map(str, sizes))}{more}"
 
 
 def _dispatch(
@@ -147,23 +176,21 @@ def _dispatch(
     kernel: _Executable,
     tensors: Sequence[ir.Value],
     constants: Sequence[ir.Value],
-    sizes: Sequence[shapes.Extent],
-    dtype: str,
-    destination: ir.Value | None,
-) -> ir.Value:
-    """The result is tied to a fresh tensor, or IREE might place it at an odd byte of another."""
-    tensors = [*(aligned(op, x) for x in tensors), destination or shapes.allocate(op, sizes, dtype)]
+    written: Sequence[tuple[ir.Value, Sequence[shapes.Extent]]],
+) -> list[ir.Value]:
+    tensors = [aligned(op, x) for x in tensors]
+    bound = [*((x, shapes.extents(op, x)) for x in tensors), *written]
     narrow = "%n = arith.index_castui %0 : index to i32"
-    operands = [*tensors, *(edit.build(op, narrow, x).result for x in constants)]
+    operands = [*(x for x, _ in bound), *(edit.build(op, narrow, x).result for x in constants)]
     arguments = join(f"%{i}" for i in range(len(operands)))
-    extents = [*(shapes.extents(op, x) for x in tensors[:-1]), sizes]
-    types = [
-        shapes.with_dims(x.type, each, operands) for x, each in zip(tensors, extents, strict=True)
+    types = [shapes.with_dims(x.type, sizes, operands) for x, sizes in bound]
+    results = [
+        shapes.with_dims(f"%{i}", sizes, operands)
+        for i, (_, sizes) in enumerate(written, len(tensors))
     ]
-    results = [shapes.with_dims(f"%{len(tensors) - 1}", sizes, operands)]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "
         f": ({join(types + ['i32'] * len(constants))}) -> ({join(results)})"
     )
-    return edit.build(op, text, *operands).results[0]
+    return list(edit.build(op, text, *operands).results)[: len(written)]

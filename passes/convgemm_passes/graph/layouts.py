@@ -16,6 +16,7 @@ from ..options import Options
 from . import conv_op, edit
 from .constants import Constants
 from .conv_op import ConvOp
+from .elementwise import Elementwise
 from .twins import Twins
 
 # An image with fewer channels, such as a photograph, gains nothing from a transposed copy.
@@ -38,6 +39,18 @@ def assign_layouts(module: ir.Operation, options: Options) -> None:
             else:
                 twins.carry_through(op)
     twins.clean_up()
+    for op in edit.operations(module, "linalg.generic"):
+        _drop_if_copy(op)
+
+
+def _drop_if_copy(op: ir.Operation) -> None:
+    """The model's own transpose becomes one where it leads to the layout that is assigned."""
+    step = Elementwise.of(op)
+    if step and not step.body and step.arguments == [step.yielded]:
+        ((source, axes),) = step.reads
+        if source.type == op.result.type and axes == list(range(len(axes))):
+            op.result.replace_all_uses_with(source)
+            edit.erase_unused([op.result])
 
 
 def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
@@ -49,7 +62,7 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
         axes = [axis := twins.moved_axis(old.factors[0])]
         layout = problem.image.layout
         channels = conv.letters(layout if axis is None else (layout[axis],), "image")[-1:]
-    leaves = all(user.name in _EXITS for user in edit.users(op.result))
+    leaves = _leaves(op.result)
     stays = conv.direction == BACKWARD_WEIGHT or (
         leaves and not any(x in twins for x in old.extras)
     )
@@ -67,6 +80,20 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     problem = replace(problem, image=image, filter=filter_, extras=tuple(others), result=result)
     new = ConvOp(problem, tuple(tensors), old.parameters)
     twins.replace(op, [new.create(op, op.location)], [permutation])
+
+
+def _leaves(tensor: ir.Value, depth: int = 8) -> bool:
+    """Whether it only leaves the function, as it is or through elementwise operations."""
+    return all(
+        user.name in _EXITS or (depth and _keeps_order(user) and _leaves(user.result, depth - 1))
+        for user in edit.users(tensor)
+    )
+
+
+def _keeps_order(op: ir.Operation) -> bool:
+    step = Elementwise.of(op)
+    orders = ([x for x in axes if x is not None] for _, axes in step.reads) if step else [[1, 0]]
+    return all(order == sorted(order) for order in orders)
 
 
 def _factor_axes(

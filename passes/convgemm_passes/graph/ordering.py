@@ -30,7 +30,7 @@ def order_tiles(module: ir.Operation, options: Options) -> None:
         ):
             return
         latest = max((large[x] for x in kernel.tensors if x in large), default=None)
-        large[op.result] = len(large), latest is not None and not latest[1]
+        large.update(dict.fromkeys(op.results, (len(large), latest is not None and not latest[1])))
         if latest:
             set_attribute(op, BACKWARDS, not latest[1])
             follows.add(kernel.problem)

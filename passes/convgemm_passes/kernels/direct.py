@@ -19,6 +19,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     (deep, length, unroll), (size, teams) = schedule.tile, schedule.workers
     kernel = Kernel(plan.target, parameters, size * teams, grid(outputs.tiles, plan.target))
     along = reduction.dims[-1] if deep > 1 else outputs.dims[-1]
+    alone = problem.k[0].extent == 1 == size
     combiner = problem.combiner or combiners.ADD
     factors = [
         Tensor(kernel, x, along, deep * length, padding=combiners.identity(combiner, x.dtype))
@@ -49,11 +50,10 @@ def emit(plan: Plan, parameters: int) -> Kernel:
                     element = epilogue.run(problem.prologue, wide[0], operands)
                     wide[0] = factors[0].masked(element, k.point(place).valid)
                 total = kernel.value(sums[0])
-                sums[0] = (
-                    vectors.multiply_add(wide[0], wide[1], total)
-                    if problem.b
-                    else combined(kernel, combiner, [wide[0], total])
-                )
+                if problem.b:
+                    sums[0] = vectors.multiply_add(wide[0], wide[1], total)
+                else:  # Adding zero to a lone term could change the sign of a zero.
+                    sums[0] = combined(kernel, combiner, [wide[0], total][: 1 if alone else 2])
             k.advance()
         part = combined(kernel, combiner, vectors.split(kernel.value(sums[0]), length))
         leader = point.only_if(equal(team.member, 0))

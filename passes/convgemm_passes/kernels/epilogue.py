@@ -1,15 +1,21 @@
 """Runs the fused elementwise program on finished sums, and stores the results."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
+from ..model import combiners
 from ..model.activations import cheapened
 from ..model.contraction import Access, Contraction, Dim
 from ..model.program import Program, Step
 from . import vectors
-from .builder import Value
+from .builder import Value, all_of
 from .kernel import Kernel
-from .tensor import Tensor
+from .team import combined
+from .tensor import Tensor, masked
 from .walk import Point
+
+# A run's place, its sums, and what `fetch` gave for it.
+Run: TypeAlias = tuple[Sequence[Point], Value, Sequence[Value]]
 
 
 class Evaluator:
@@ -37,7 +43,7 @@ class Evaluator:
         return vectors.broadcast(self.run(self.program, sums, operands), self.length)
 
     def run(self, program: Program, sums: Value, operands: Sequence[Value]) -> Value:
-        values = [sums, *operands]
+        values = [sums, *operands[: len(program.inputs) - 1]]
         for step in program.steps:
             done = step is program.rounding and vectors.shape_of(sums)[0] == step.dtype
             values.append(sums if done else self.apply(step, [values[i] for i in step.operands]))
@@ -51,12 +57,74 @@ class Evaluator:
 
 
 class Epilogue(Evaluator):
-    def __init__(self, kernel: Kernel, problem: Contraction, dim: Dim, length: int) -> None:
-        super().__init__(kernel, problem.epilogue, problem.extras, dim, length)
-        self._out = Tensor(kernel, problem.out, dim, length, writable=True)
+    """A pooling's results leave in runs of `pooled`, or else of `length` too."""
 
-    def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> None:
-        self.store(points, self.result(sums, operands))
+    def __init__(
+        self, kernel: Kernel, problem: Contraction, dim: Dim, length: int, pooled: int = 0
+    ) -> None:
+        super().__init__(kernel, problem.epilogue, problem.extras, dim, length)
+        self._problem = problem
+        self._outlets = {
+            i: Evaluator(kernel, x.program, x.extras, dim, (x.combiner and pooled) or length)
+            for i, x in enumerate(problem.outlets)
+        }
+        self._outs = [
+            Tensor(kernel, problem.out, dim, length, writable=True)
+            for _ in range(problem.stores_out)
+        ]
+        self._further = [
+            Tensor(kernel, x.out, dim, self._outlets[i].length, writable=True)
+            for i, x in enumerate(problem.outlets)
+        ]
+        self._pooling = next((i for i, x in enumerate(problem.outlets) if x.combiner), None)
+
+    def fetch(self, points: Sequence[Point]) -> list[Value]:
+        further = (x.fetch(points) for i, x in self._outlets.items() if i != self._pooling)
+        return sum(further, super().fetch(points))
+
+    def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> Value:
+        """Stores all but a pooling. Gives the result."""
+        result, rest = self.result(sums, operands), operands[len(self._extras) :]
+        self.store(points, result)
+        for i, outlet in self._outlets.items():
+            if i != self._pooling:
+                self._further[i].store(points, outlet.result(self._widened(result), rest))
+                rest = rest[len(outlet._extras) :]
+        return result
 
     def store(self, points: Sequence[Point], result: Value) -> None:
-        self._out.store(points, vectors.broadcast(result, self.length))
+        for out in self._outs:
+            out.store(points, vectors.broadcast(result, self.length))
+
+    def finish_window(self, runs: Sequence[Run]) -> None:
+        """Takes a pooling's whole window from its corner on, or any one run if there is none."""
+        results = [(run[0], self.finish(*run)) for run in runs]
+        if self._pooling is not None:
+            self.store_pooled(runs[0][0], self.pooled([self.term(*x) for x in results]))
+
+    def term(self, points: Sequence[Point], result: Value) -> Value:
+        """What a result adds to its window: nothing, if it does not exist."""
+        assert self._problem.pooling
+        nothing = combiners.identity(self._problem.pooling.combiner, "f32")
+        return masked(
+            self._kernel, self._widened(result), all_of(*(x.valid for x in points)), nothing
+        )
+
+    def nothing(self) -> Value:
+        """The pooling of no elements."""
+        assert self._problem.pooling
+        return self._kernel.constant(
+            combiners.identity(self._problem.pooling.combiner, "f32"), "f32"
+        )
+
+    def pooled(self, terms: list[Value]) -> Value:
+        assert self._problem.pooling
+        return combined(self._kernel, self._problem.pooling.combiner, terms)
+
+    def store_pooled(self, points: Sequence[Point], total: Value) -> None:
+        assert self._pooling is not None
+        outlet = self._outlets[self._pooling]
+        self._further[self._pooling].store(points, outlet.result(total, outlet.fetch(points)))
+
+    def _widened(self, result: Value) -> Value:
+        return vectors.widen(result, self._problem.out.dtype)

@@ -79,10 +79,9 @@ class Role:
     """What some of the threads do: copy, multiply, or both."""
 
     sync: Sync
-    copies: Sequence[Copy] = ()
+    copies: Sequence[Copy] = ()  # as many for each of the tile's sums
     mma: Mma | None = None
     team: Index = 0
-    addend_copies: Sequence[Copy] = ()
 
 
 def run(kernel: Kernel, plan: Plan, role: Role) -> None:
@@ -95,11 +94,13 @@ def run(kernel: Kernel, plan: Plan, role: Role) -> None:
         start, added = natural(position[0], 2 * stages), plan.segments[1:]
         with kernel.when(teams == 1 or equal(team, role.team)):
             with role.sync.turn(turn):
-                sums = _main_loop(kernel, plan, role, tile, start, None)
+                each = len(role.copies) // len(plan.segments)
+                first = replace(role, copies=role.copies[:each])
+                sums = _main_loop(kernel, plan, first, tile, start, None)
                 for addend in added:
                     later = natural(start + tile.steps) % (2 * stages)
                     second = replace(tile, steps=addend.steps, done=tile.steps)
-                    copying = replace(role, copies=role.addend_copies)
+                    copying = replace(role, copies=role.copies[each:])
                     sums = _main_loop(kernel, addend, copying, second, later, sums)
             if role.mma:
                 role.mma.drain(tile, sums)

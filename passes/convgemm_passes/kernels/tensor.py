@@ -15,6 +15,13 @@ def coordinate(kernel: Kernel, axis: Axis, at: Mapping[str, Index]) -> Index:
     return sum((at[name] * step for name, step in axis.terms), kernel.size(axis.offset, at))
 
 
+def masked(kernel: Kernel, run: Value, valid: Flag, otherwise: float) -> Value:
+    # Before version 1.4, SPIR-V cannot choose between vectors by one flag.
+    parts = vectors.elements(run) if kernel.target.is_spirv else [run]
+    other = kernel.constant(otherwise, parts[0].type) if otherwise else 0
+    return vectors.concatenate([kernel.value(select(valid, x, other), x.type) for x in parts])
+
+
 class Locator:
     """Finds points in a tensor, which it counts in vectors."""
 
@@ -76,7 +83,7 @@ class Tensor(Locator):
     ) -> None:
         """With `as_bits`, a vector is words, or one integer if it is shorter."""
         super().__init__(kernel, access, access.vector(dim, length))
-        self._dim, self._length, self._padding = dim, length, padding
+        self._dim, self.length, self._padding = dim, length, padding
         self.element = vectors.vector_type(stored(access.dtype), self.vector)
         if as_bits:
             size = self.vector * BYTES[access.dtype]
@@ -90,7 +97,7 @@ class Tensor(Locator):
         Where nothing lies it reads the tensor's start, and gives the padding if asked to.
         """
         pieces = []
-        for i in range(0, self._length if self.access.uses((self._dim,)) else 1, self.vector):
+        for i in range(0, self.length if self.access.uses((self._dim,)) else 1, self.vector):
             offset, valid = self.locate([point.moved(self._dim.name, i) for point in points])
             piece = self._read(offset, valid)
             pieces.append(self.masked(piece, valid) if zero else piece)
@@ -98,11 +105,7 @@ class Tensor(Locator):
 
     def masked(self, piece: Value, valid: Flag) -> Value:
         """The padding in place of what a load gave where nothing lies."""
-        # Before version 1.4, SPIR-V cannot choose between vectors by one flag.
-        parts = vectors.elements(piece) if self.kernel.target.is_spirv else [piece]
-        other = self.kernel.constant(self._padding, parts[0].type) if self._padding else 0
-        chosen = (self.kernel.value(select(valid, x, other), x.type) for x in parts)
-        return vectors.concatenate(list(chosen))
+        return masked(self.kernel, piece, valid, self._padding)
 
     def _read(self, offset: Index, valid: Flag) -> Value:
         return self._read_from(self.memref, select(valid, offset, 0))

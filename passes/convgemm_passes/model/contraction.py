@@ -124,6 +124,29 @@ class Addend:
 
 
 @dataclass(frozen=True)
+class Outlet:
+    """A further result. Its program's input 0 is an element of `out`, or a pooling of several.
+
+    A pooling's windows do not overlap. Their sides are the divisors in its own tensor's axes, and
+    they span each dimension that its tensor lacks.
+    """
+
+    extras: tuple[Access, ...]
+    program: Program
+    out: Access
+    combiner: str = ""
+
+    @property
+    def is_global(self) -> bool:
+        return bool(self.combiner) and all(axis.divisor == 1 for axis in self.out.axes)
+
+    def side(self, dim: Dim) -> int:
+        """Of a pooling's window, along a dimension of the host's result."""
+        divisors = (axis.divisor for axis in self.out.axes if axis.uses((dim,)))
+        return next(divisors, typical(dim.extent))
+
+
+@dataclass(frozen=True)
 class Contraction:
     """Each space lists its dimensions outermost first. Without `b`, the sum is of `a` alone."""
 
@@ -141,6 +164,9 @@ class Contraction:
     feed: Feed | None = None
     addend: Addend | None = None
     tail: "Contraction | None" = None  # A pointwise layer, which alone reads `out`.
+    head: "Contraction | None" = None  # A pointwise layer, which makes `a` as it is needed.
+    outlets: tuple[Outlet, ...] = ()
+    stores_out: bool = True  # or only its outlets read it
 
     @property
     def accumulator(self) -> str:
@@ -155,12 +181,33 @@ class Contraction:
         """Every tensor that its own dimensions index."""
         fed = self.feed.extras if self.feed else ()
         added = (self.addend.a, self.addend.b) if self.addend else ()
-        return (*self.factors, *fed, *added, *self.extras, self.out)
+        further = (x for outlet in self.outlets for x in (*outlet.extras, outlet.out))
+        return (*self.factors, *fed, *added, *self.extras, self.out, *further)
+
+    @property
+    def results(self) -> tuple[Access, ...]:
+        """What a kernel stores, in the order of its bindings."""
+        last = self.tail or self
+        return (last.out,) * last.stores_out + tuple(x.out for x in last.outlets)
+
+    @property
+    def pooling(self) -> Outlet | None:
+        return next((x for x in self.outlets if x.combiner), None)
+
+    @property
+    def finishing_steps(self) -> int:
+        """Roughly the operations that each sum goes through."""
+        further = (2 if x.combiner else len(x.program.steps) + 4 for x in self.outlets)
+        return len(self.epilogue.steps) + sum(further)
+
+    @property
+    def can_be_split(self) -> bool:
+        return not (self.addend or self.tail or self.pooling)
 
     @property
     def is_plain(self) -> bool:
-        """Whether nothing but its epilogue is fused with it."""
-        fused = self.feed or self.addend or self.tail
+        """Whether nothing is fused with it that is not elementwise on its result."""
+        fused = self.feed or self.addend or self.tail or self.head or self.pooling
         return not fused and all(axis.divisor == 1 for axis in self.a.axes)
 
     def is_fed(self, side: int) -> bool:
@@ -183,7 +230,9 @@ class Contraction:
             min(x.bytes, volume(tuple(d for d in dims if x.uses((d,)))) * BYTES[x.dtype])
             for x in self.accesses
         )
-        return own + (self.tail.touched_bytes - 2 * self.out.bytes if self.tail else 0)
+        pairs = ((self.tail, self.out), (self.head, self.a))
+        own += sum(layer.touched_bytes - 2 * between.bytes for layer, between in pairs if layer)
+        return own - self.out.bytes * (not self.stores_out)
 
     def simplified(self) -> "Contraction":
         """Drops dimensions of extent 1, and merges neighbours that every tensor keeps together."""
@@ -210,8 +259,9 @@ class Contraction:
         dims = (part, *self.batch, *self.m, *self.n)
         partial = Access(self.accumulator, tuple(Axis.along(d) for d in dims if d.extent != 1))
         identity, extras = Program((self.accumulator,)), self.extras if self.prologue else ()
+        first = replace(self, batch=(part, *self.batch), out=partial, outlets=(), stores_out=True)
         return (
-            replace(self, batch=(part, *self.batch), out=partial, extras=extras, epilogue=identity),
+            replace(first, extras=extras, epilogue=identity),
             replace(self, k=(part,), a=partial, b=None, prologue=None, feed=None),
         )
 
@@ -228,6 +278,10 @@ class Contraction:
             b=self.b and rewrite(self.b),
             out=rewrite(self.out),
             extras=tuple(map(rewrite, self.extras)),
+            outlets=tuple(
+                replace(x, extras=tuple(map(rewrite, x.extras)), out=rewrite(x.out))
+                for x in self.outlets
+            ),
         )
 
     def _unfolded(self, access: Access) -> Access:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Space
+from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Outlet, Space
 from .conv import BACKWARD_WEIGHT, Conv, Operand, Role, Window
 from .program import Program
-from .size import Size, ceil_div, divides, lookup
+from .size import Size, ceil_div, divides, lookup, typical
 
 
 @dataclass(frozen=True)
@@ -40,30 +40,41 @@ class Problem:
     prologue: Prologue | None = None
     addend: "Problem | None" = None  # A pointwise layer, whose sums join these.
     tail: "Problem | None" = None  # A pointwise layer, whose image is this result.
+    head: "Problem | None" = None  # A pointwise layer, whose result is this image.
+    # What convgemm-fuse-readers adds: layers without a filter, whose image is this result.
+    outlets: "tuple[Problem, ...]" = ()
+    stores_result: bool = True
 
     @property
     def last(self) -> "Problem":
-        """The layer whose result is stored."""
+        """The last of its convolutions."""
         return self.tail or self
 
     @property
     def layers(self) -> "list[Problem]":
         """Itself, and those that are fused with it."""
-        return [self, *filter(None, (self.addend, self.tail))]
+        return [self, *filter(None, (self.head, self.addend, self.tail))]
 
     @property
     def summed(self) -> list[Input]:
         """The tensors that make the sums, in the order of a kernel's bindings."""
         images = (self.image, *(self.prologue.extras if self.prologue else ()))
         own: list[Input] = [(self.conv, x, "image") for x in images]
+        own = self.head.inputs if self.head else own
         own += [(self.conv, self.filter, "filter")] if self.filter else []
         return own + (self.addend.summed if self.addend else [])
 
     @property
     def inputs(self) -> list[Input]:
         """Those, and then the ones that finish them."""
-        extras: list[Input] = [(self.conv, x, "result") for x in self.extras]
+        layers = (self, *self.outlets)
+        extras: list[Input] = [(x.conv, y, "result") for x in layers for y in x.extras]
         return self.summed + extras + (self.tail.inputs[1:] if self.tail else [])
+
+    @property
+    def stored(self) -> "list[Problem]":
+        """The layers whose results are stored."""
+        return [self.last] * self.last.stores_result + [*self.last.outlets]
 
     @property
     def factors(self) -> tuple[Operand, ...]:
@@ -104,9 +115,9 @@ def contract(problem: Problem, gemm: Gemm) -> Contraction:
     result = _unsimplified(problem, gemm)
     if problem.addend:
         result = replace(result, addend=_addend(_unsimplified(problem.addend, gemm)))
-    if problem.tail:
-        result = replace(result, tail=contract(problem.tail, choose_gemm(problem.tail, True)))
-    return result.simplified()
+    layers = problem.head, problem.tail
+    head, tail = (contract(x, choose_gemm(x, True)) if x else None for x in layers)
+    return replace(result, head=head, tail=tail).simplified()
 
 
 def _addend(pointwise: Contraction) -> Addend:
@@ -139,11 +150,19 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
             return filters
         return tuple(plain.get(x) or getattr(windows[int(x)], window_dim) for x in letters)
 
-    def access(operand: Operand, role: Role) -> Access:
-        axes = (
-            Axis.along(plain[x]) if x in plain else getattr(windows[int(x)], role)
-            for x in "".join(operand.layout)
-        )
+    def axis(letter: str, role: Role, pooling: Conv | None) -> Axis:
+        if letter in plain:
+            return Axis.along(plain[letter])
+        own: Axis = getattr(windows[int(letter)], role)
+        return _pooled(own, pooling.windows[int(letter)]) if pooling else own
+
+    def outlet(reader: Problem) -> Outlet:
+        tensors = (*reader.extras, reader.result)
+        *extras, out = (access(x, "result", reader.conv) for x in tensors)
+        return Outlet(tuple(extras), reader.epilogue, out, reader.combiner)
+
+    def access(operand: Operand, role: Role, pooling: Conv | None = None) -> Access:
+        axes = (axis(x, role, pooling) for x in "".join(operand.layout))
         varying = tuple(x for x in axes if x.extent != 1 or x.checked)
         return Access(operand.dtype, varying, operand.part)
 
@@ -165,7 +184,17 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
         prologue=prologue,
         combiner=problem.combiner,
         feed=Feed(tuple(access(x, "image") for x in fed.extras), fed.program) if fed else None,
+        outlets=tuple(map(outlet, problem.outlets)),
+        stores_out=problem.stores_result,
     )
+
+
+def _pooled(axis: Axis, window: Window) -> Axis:
+    """Every pixel of a window leads to the window's element."""
+    if not isinstance(window.taps, int) or window.taps == 1:
+        return axis
+    dropped = typical(window.outputs) * window.taps < typical(window.size)
+    return Axis(window.outputs, axis.terms, checked=dropped, divisor=window.taps)
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def longest_sum(slots: int) -> int:
 
 def split_choices(problem: Contraction, tiles: int, steps: int, slots: int) -> list[int]:
     """Splits worth trying for `tiles` tiles of `steps` steps, where `slots` tiles run at once."""
-    if problem.addend or problem.tail:
+    if not problem.can_be_split:
         return [1]
     least = ceil_div(volume(problem.k), longest_sum(slots))
     wanted = {1, *(slots * waves // share // tiles for waves, share in ((1, 4), (1, 2), (1, 1)))}

@@ -13,9 +13,9 @@ from convgemm_passes.model.families.thin.geometry import ROWS, Geometry
 from convgemm_passes.model.families.thin.memory import worker_at
 from convgemm_passes.model.families.wgmma import geometry as wgmma
 from convgemm_passes.model.families.wgmma.memory import staging_traffic
+from convgemm_passes.model.pointwise import PointwiseTiles
 from convgemm_passes.model.schedule import Plan
 from convgemm_passes.model.shared import Padding, SharedTile, Traffic, conflicts
-from convgemm_passes.model.tail import TailTiles
 from convgemm_passes.model.types import BYTES
 
 WORD = 4  # bytes of a bank
@@ -47,17 +47,26 @@ def tiles(plan: Plan) -> list[Tile]:
     """Empty for the families that use no shared tiles, or whose steps have plans of their own."""
     plan = plan.variants[-1]
     describe = _FAMILIES.get(plan.schedule.family)
-    return [*describe(plan), *_tail(plan)] if describe else []
+    return [*describe(plan), *_fused(plan)] if describe else []
 
 
-def _tail(plan: Plan) -> Iterator[Tile]:
-    if plan.problem.tail:
-        shared = TailTiles(plan.problem.tail, plan.target)
-        is_thin = plan.schedule.family == thin.WINDOW
-        rows = Geometry.of(plan).pixels if is_thin else wgmma.held_rows(plan)
+def _fused(plan: Plan) -> Iterator[Tile]:
+    def pointwise(name: str, shared: PointwiseTiles, rows: int) -> Tile:
         line, pitch = (x * BYTES[shared.dtype] for x in (shared.channels, shared.pitch))
         tile = SharedTile(shared.bytes(rows) // pitch, line, Padding(pitch - line))
-        yield replace(_of_lines(plan, 2, tile, _EIGHT_LINES, None), name="tail", copies=1)
+        return replace(_of_lines(plan, 2, tile, _EIGHT_LINES, None), name=name, copies=1)
+
+    geometry = Geometry.of(plan) if plan.schedule.family in (thin.WINDOW, thin.PACKED) else None
+    if geometry and geometry.head and geometry.head.uses_matrices:
+        yield pointwise("head", geometry.head, geometry.head_rows)
+    if plan.problem.tail:
+        rows = geometry.pixels if geometry else wgmma.held_rows(plan)
+        yield pointwise("tail", PointwiseTiles(plan.problem.tail, plan.target), rows)
+    if geometry and geometry.pooling and (size := int(geometry.pooling.bytes)):
+        line = WORD * int(geometry.pooling.entries)
+        reads = Traffic([(0, byte) for byte in range(0, min(line, 32 * WORD), WORD)], WORD)
+        parts = _of_lines(plan, 2, SharedTile(size // line, line), reads, None)
+        yield replace(parts, name="pooling", copies=1)
 
 
 def _fma(plan: Plan) -> Iterator[Tile]:

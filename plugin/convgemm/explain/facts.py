@@ -60,8 +60,11 @@ def _fused(problem: Problem) -> list[str]:
         return [step.op for step in program.steps if step.op != "arith.constant"]
 
     names = ["convgemm.upsample"] * any(x.repeats > 1 for x in problem.conv.windows)
+    names += ["convgemm.pointwise", *_fused(problem.head)] if problem.head else []
     names += steps(problem.prologue.program) if problem.prologue else []
     names += ["convgemm.shortcut"] * bool(problem.addend) + steps(problem.epilogue)
+    for outlet in problem.outlets:
+        names += [f"convgemm.{outlet.combiner}_pool"] * bool(outlet.combiner) + _fused(outlet)
     return names + (["convgemm.pointwise", *_fused(problem.tail)] if problem.tail else [])
 
 

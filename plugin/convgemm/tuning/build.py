@@ -43,8 +43,10 @@ def module_text(task: Task, schedule: Schedule, repeats: int, options: Options) 
         return edit.tensor_type(conv.shape(operand, role), stored(operand.dtype))
 
     arguments = join(f"%x{i}: {tensor(*x)}" for i, x in enumerate(task.problem.inputs))
-    result = tensor(task.problem.last.conv, task.problem.last.result, "result")
-    body = f"({arguments}) -> {result} {{ %y = ub.poison : {result} util.return %y : {result} }}"
+    results = [tensor(x.conv, x.result, "result") for x in task.problem.stored]
+    poisons = "".join(f"%y{i} = ub.poison : {x} " for i, x in enumerate(results))
+    returned = f"{join(f'%y{i}' for i in range(len(results)))} : {join(results)}"
+    body = f"({arguments}) -> ({join(results)}) {{ {poisons} util.return {returned} }}"
     module = ir.Module.parse(
         "module attributes {stream.affinity.default = #hal.device.affinity<@device>} {\n"
         f"util.global private @device = {task.device}\n"
@@ -57,13 +59,14 @@ def module_text(task: Task, schedule: Schedule, repeats: int, options: Options) 
     emit_kernels(module, options)
     for allocation in edit.operations(poisoned, "flow.tensor.alloca"):
         _poison(allocation)
-    for allocation in edit.operations(repeated, "flow.tensor.alloca"):
-        _repeat(allocation.result, repeats)
+    for dispatch in edit.operations(repeated, "flow.dispatch"):
+        _repeat(dispatch, repeats)
     return str(module)
 
 
 def _insert_convolution(block: ir.Block, task: Task, schedule: Schedule) -> None:
-    placeholder = block.operations[0].operation
+    placeholders = [x.operation for x in block][:-1]
+    placeholder = placeholders[0]
     constant = "%c = arith.constant {} : index\n%n = util.optimization_barrier %c : index"
     parameters = tuple(edit.build(placeholder, constant.format(n)).result for n in task.parameters)
     conv = ConvOp(task.problem, tuple(block.arguments), parameters)
@@ -74,8 +77,9 @@ def _insert_convolution(block: ir.Block, task: Task, schedule: Schedule) -> None
     result = conv.create(placeholder, placeholder.location)
     set_attribute(result.owner, "gemm", task.gemm)
     set_attribute(result.owner, "schedule", schedule)
-    placeholder.result.replace_all_uses_with(result)
-    placeholder.erase()
+    for old, new in zip(placeholders, result.owner.results, strict=True):
+        old.result.replace_all_uses_with(new)
+        old.erase()
 
 
 def _poison(allocation: ir.Operation) -> None:
@@ -93,9 +97,11 @@ def _poison(allocation: ir.Operation) -> None:
     allocation.erase()
 
 
-def _repeat(destination: ir.Value, repeats: int) -> None:
-    """Each copy of the dispatch writes over the last one's result, so none can overlap another."""
-    (dispatch,) = edit.users(destination)
-    tied = list(dispatch.operands).index(destination)
+def _repeat(dispatch: ir.Operation, repeats: int) -> None:
+    """Each copy of the dispatch writes over the last one's results, so none can overlap another."""
+    tied = [i for i, x in enumerate(dispatch.operands) if edit.producer(x, "flow.tensor.alloca")]
     for _ in range(repeats - 1):
-        dispatch.operands[tied] = dispatch.clone(ip=ir.InsertionPoint(dispatch)).results[0]
+        for i, result in zip(
+            tied, dispatch.clone(ip=ir.InsertionPoint(dispatch)).results, strict=False
+        ):
+            dispatch.operands[i] = result

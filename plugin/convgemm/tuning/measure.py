@@ -29,10 +29,12 @@ def measure(task: Task, vmfb: bytes, repeats: int, check: bool, span: float = _S
     return gain(module.once, module.repeated, arguments, repeats, span)
 
 
-def verify(task: Task, result: Any) -> None:
-    if mistake := reference(task).mistake(runtime.staged(result, _staging)):
-        _arguments.cache_clear()  # It may have written over them.
-        raise Failure(WRONG, mistake)
+def verify(task: Task, returned: Any) -> None:
+    results = returned if isinstance(returned, tuple) else (returned,)
+    for result, expected in zip(results, reference(task).results, strict=True):
+        if mistake := expected.mistake(runtime.staged(result, _staging)):
+            _arguments.cache_clear()  # It may have written over them.
+            raise Failure(WRONG, mistake)
 
 
 def gain(once: Any, repeated: Any, arguments: list[Any], repeats: int, span: float) -> float:
@@ -55,7 +57,7 @@ def seconds(function: Any, arguments: list[Any]) -> float:
 
 
 _load = lru_cache(maxsize=8)(runtime.load)
-_staging = lru_cache(maxsize=1)(runtime.staging_buffer)  # To pin memory takes longer than a copy.
+_staging = lru_cache(maxsize=3)(runtime.staging_buffer)  # To pin memory takes longer than a copy.
 reference = lru_cache(maxsize=1)(Reference)
 
 

@@ -15,7 +15,9 @@ import numpy.typing as npt
 
 from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.kernels.builder import join
+from convgemm_passes.model.combiners import ADD, MAX, MIN
 from convgemm_passes.model.conv import Layout, Role, Window
+from convgemm_passes.model.implicit_gemm import Problem
 from convgemm_passes.model.program import Program
 from convgemm_passes.model.types import is_float, stored
 
@@ -36,6 +38,7 @@ _TYPES: dict[str, Any] = {
     "u8": np.uint8,
 }
 _TOLERANCES = {"f32": 1e-4, "f16": 1e-3, "bf16": 8e-3}
+_COMBINERS: dict[str, np.ufunc] = {ADD: np.add, MAX: np.maximum, MIN: np.minimum}
 CPU = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -45,13 +48,17 @@ CPU = (
 
 class Reference:
     def __init__(self, task: Task) -> None:
-        problem, inputs = task.problem.last, _random_inputs(task)
+        inputs = _random_inputs(task)
         self.inputs = [
             x.view(_TYPES[stored(operand.dtype)])
             for x, (_, operand, _) in zip(inputs, task.problem.inputs, strict=True)
         ]
-        self.expected = _result(task, iter(inputs))
-        self._part = problem.result.part
+        self.results = list(map(_Expected, task.problem.stored, _results(task, iter(inputs))))
+
+
+class _Expected:
+    def __init__(self, problem: Problem, values: Array) -> None:
+        self.expected, self._part = values, problem.result.part
         self._relative = _TOLERANCES.get(problem.result.dtype, 0)
         some = self.expected[:: len(self.expected) >> 16 | 1].astype(np.float64)
         finite = some[np.isfinite(some)]
@@ -76,21 +83,37 @@ class Reference:
         )
 
 
-def _result(task: Task, inputs: Iterator[Array]) -> Array:
+def _results(task: Task, inputs: Iterator[Array]) -> list[Array]:
     """Flat. It takes from `inputs` what the layer needs, in the order of its bindings."""
-    problem, sums = task.problem, _total(task, inputs)
-    order, layout = f"gn{_windows(task)}k", problem.result.layout
+    problem = task.problem
+    result = _finished(task, _total(task, inputs), inputs)
+    if problem.tail:
+        return _results(task.of_layer(problem.tail), itertools.chain([result], inputs))
+    results = [result] * problem.stores_result
+    for outlet in map(task.of_layer, problem.outlets):
+        image = _arranged(task, result, problem.result.layout, "result", f"gn{_windows(task)}k")
+        results.append(_finished(outlet, _pooled(outlet, image.astype(np.float32)), inputs))
+    return results
+
+
+def _finished(task: Task, sums: Array, inputs: Iterator[Array]) -> Array:
+    problem, order = task.problem, f"gn{_windows(task)}k"
     extras = [_arranged(task, next(inputs), x.layout, "result", order) for x in problem.extras]
-    result = _run(problem.epilogue, _in_memory_order([sums, *extras], order, layout))
-    return (
-        _result(task.of_layer(problem.tail), itertools.chain([result], inputs))
-        if problem.tail
-        else result
-    )
+    return _run(problem.epilogue, _in_memory_order([sums, *extras], order, problem.result.layout))
+
+
+def _pooled(task: Task, image: Array) -> Array:
+    for axis, window in enumerate(task.problem.conv.windows, 2):
+        if (side := task.value(window.taps)) > 1:
+            starts = np.arange(0, image.shape[axis], side)
+            pooled = _COMBINERS[task.problem.combiner].reduceat(image, starts, axis, np.float64)
+            image = pooled.take(range(task.value(window.outputs)), axis).astype(np.float32)
+    return image
 
 
 def _total(task: Task, inputs: Iterator[Array]) -> Array:
-    problem, image, order = task.problem, next(inputs), f"gn{_windows(task)}c"
+    problem, order = task.problem, f"gn{_windows(task)}c"
+    image = _results(task.of_layer(problem.head), inputs)[0] if problem.head else next(inputs)
     if prologue := problem.prologue:
         arrays = [image, *(next(inputs) for _ in prologue.extras)]
         operands = zip(arrays, (problem.image, *prologue.extras), strict=True)

@@ -69,6 +69,8 @@ class Task:
             + f" +{len(problem.extras)}" * bool(problem.extras)
             + (f" +shortcut {by(problem.addend.conv.channels)}" if problem.addend else "")
             + (f" then {by(problem.tail.conv.filters)}" if problem.tail else "")
+            + (f" from {by(problem.head.conv.channels)}" if problem.head else "")
+            + "".join(" pooled" if x.combiner else " mapped" for x in problem.last.outlets)
             + " +prologue" * bool(problem.prologue)
             + " upsampled" * any(x.repeats > 1 for x in conv.windows)
         )

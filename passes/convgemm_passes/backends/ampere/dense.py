@@ -30,9 +30,10 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     stages = Stages(kernel, plan)
     queue: _Queue = deque()
     copies = [
-        _AsyncCopy(stages, side, queue)
+        _AsyncCopy(stages, side, segment, queue)
         if geometry.is_asynchronous(plan, side)
-        else WordCopy(stages, side)
+        else WordCopy(stages, side, segment)
+        for segment in plan.segments
         for side in (0, 1)
     ]
     main_loop.run(kernel, plan, Role(_Groups(kernel, plan), copies, _MmaSync(stages, queue)))
@@ -45,8 +46,8 @@ def _issue(queue: _Queue, count: int) -> None:
 
 
 class _AsyncCopy(WordCopy):
-    def __init__(self, stages: Stages, side: int, queue: _Queue) -> None:
-        super().__init__(stages, side)
+    def __init__(self, stages: Stages, side: int, plan: Plan, queue: _Queue) -> None:
+        super().__init__(stages, side, plan)
         self._queue = queue
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:

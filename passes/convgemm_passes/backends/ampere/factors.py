@@ -1,9 +1,10 @@
 """Factors that are read by predicated loads, and copied by cp.async."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ...kernels import vectors
 from ...kernels.builder import Flag, Index, Value, split_constant
+from ...kernels.tensor import Tensor
 from ...kernels.thin.factors import Factor
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.walk import Point
@@ -15,7 +16,6 @@ class AmpereFactor(Factor):
     def __init__(self, frame: Frame, side: int) -> None:
         super().__init__(frame, side)
         self._size = self.tensor.vector * BYTES[self.tensor.access.dtype]
-        self._base = address(frame.kernel, self.tensor.memref, "i64")
 
     @property
     def is_asynchronous(self) -> bool:
@@ -24,17 +24,11 @@ class AmpereFactor(Factor):
     def fetch(self, origin: Place, stage: Index, wanted: Flag = True) -> Callable[[], None]:
         if not self.is_asynchronous:
             return super().fetch(origin, stage, wanted)
-        kernel, size = self.frame.kernel, self._size
+        kernel = self.frame.kernel
         start = address(kernel, self.array.memref, "i32")
         with kernel.when(wanted):
             for point, offset, present in self._copies(origin, stage):
-                source, more, valid = self._source(point)
-                target, further = split_constant(start + offset * BYTES[self.tile.dtype])
-                text = (
-                    f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global "
-                    f"[$0+{further}], [$1+{more}], {size}, !$2;"
-                )
-                ptx(kernel, text, target, source, kernel.flag(valid), when=present)
+                copy_async(self.tensor, [point], start + offset * BYTES[self.tile.dtype], present)
         return lambda: None
 
     def _unit(self) -> int:
@@ -45,7 +39,7 @@ class AmpereFactor(Factor):
     def _load(self, point: Point) -> Value:
         """A select after a plain load would cost an instruction for each word."""
         kernel, count = self.frame.kernel, max(self._size // 4, 1)
-        source, more, valid = self._source(point)
+        source, more, valid = _source(self.tensor, [point])
         dtype = stored(self.tensor.access.dtype)
         if valid is False:
             return kernel.constant(0, vectors.vector_type(dtype, self.tensor.vector))
@@ -57,12 +51,24 @@ class AmpereFactor(Factor):
             words = [kernel.cast("trunci", words[0], f"i{8 * self._size}")]
         return vectors.reinterpreted(vectors.concatenate(words), dtype, self.tensor.vector)
 
-    def _source(self, point: Point) -> tuple[Index, int, Flag]:
-        """An address, as a register and a constant."""
-        kernel = self.frame.kernel
-        offset, valid = self.tensor.locate([point])
-        varying, constant = split_constant(offset)
-        if abs(constant * self._size) >= 1 << 23:
-            varying, constant = offset, 0
-        source = self._base + kernel.widened(varying, "i64") * self._size
-        return source, constant * self._size, valid
+
+def copy_async(tensor: Tensor, points: Sequence[Point], place: Index, when: Flag) -> None:
+    """One vector, or zeros where nothing lies."""
+    kernel, size = tensor.kernel, tensor.vector * BYTES[tensor.access.dtype]
+    (source, more, valid), (target, further) = _source(tensor, points), split_constant(place)
+    text = (
+        f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global "
+        f"[$0+{further}], [$1+{more}], {size}, !$2;"
+    )
+    ptx(kernel, text, target, source, kernel.flag(valid), when=when)
+
+
+def _source(tensor: Tensor, points: Sequence[Point]) -> tuple[Index, int, Flag]:
+    """An address, as a register and a constant."""
+    kernel, size = tensor.kernel, tensor.vector * BYTES[tensor.access.dtype]
+    offset, valid = tensor.locate(points)
+    varying, constant = split_constant(offset)
+    if abs(constant * size) >= 1 << 23:
+        varying, constant = offset, 0
+    source = address(kernel, tensor.memref, "i64") + kernel.widened(varying, "i64") * size
+    return source, constant * size, valid

@@ -8,6 +8,7 @@ from ...model.schedule import Plan
 from ...model.size import ceil_div
 from ..ptx import ptx
 from .factors import AmpereFactor
+from .head import head_of
 from .packed import Packed
 from .tail import tail_of
 
@@ -18,7 +19,7 @@ def emit(plan: Plan, parameters: int) -> Kernel:
     # The assembler may use the registers that no further workgroup needs.
     resident = min(geometry.occupancy, ceil_div(kernel.workgroups, plan.target.chip.units))
     kernel.attributes.append(f"nvvm.minctasm = {int(resident)} : i32")
-    factors, results = loop.bind(frame, AmpereFactor, tail_of)
+    factors, results = loop.bind(frame, AmpereFactor, head_of, tail_of)
 
     def wait() -> None:
         if any(x.is_asynchronous for x in factors):

@@ -87,8 +87,8 @@ def _produce(
                 copy.build_map()
 
     def stream(*sides: int) -> None:
-        first, added = ([x[side] for side in sides if x] for x in (copies[:2], copies[2:]))
-        main_loop.run(kernel, plan, Role(ProducerSync(ring), first, addend_copies=added))
+        chosen = [copy for i, copy in enumerate(copies) if i % 2 in sides]
+        main_loop.run(kernel, plan, Role(ProducerSync(ring), chosen))
 
     if preloads:
         with kernel.when(copies[1].takes_part):

@@ -4,6 +4,7 @@ Of every 8 columns, a lane holds two in row `lane // 4` of its warp's 16, and tw
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import SLAB, STRIP, WARPGROUP
 from ...model.size import ceil_div
 from ...model.types import BYTES
+from ...model.windows import Windows
 from ..ampere.tail import tail_of
 from ..ptx import lane_id, ptx, registers, sync_warp
 from .ring import Ring
@@ -64,7 +66,8 @@ class _Strips(WayOut):
         super().__init__(ring)
         self._epilogue = Epilogue(ring.kernel, ring.plan.kernel_problem, *self._runs)
         self._staged, self._tile = geometry.staged_type(ring.plan), geometry.staging_tile(ring.plan)
-        self._height = 16 if BYTES[self._staged] == 2 else 8
+        self._height = geometry.strip_rows(ring.plan)
+        self._windows = Windows.of(ring.plan.problem, ring.plan.tilings[0])
 
     def prepare(self, warp: Index) -> None:
         self._start = self._ring.staging + warp * self._tile.bytes
@@ -81,44 +84,49 @@ class _Strips(WayOut):
     ) -> None:
         kernel, epilogue, height = self._kernel, self._epilogue, self._height
         length, width = epilogue.length, min(STRIP, self._plan.schedule.tile[1] - corner[1])
+        volume, count = self._windows.volume, height // self._windows.volume
         across = min(1 << math.ceil(math.log2(width // length)), 32)
-        down = min(32 // across, height)
-
+        down = min(32 // across, count)
         own = lane // across
         if geometry.spreads_rows(self._plan) and across in (2, 4):
             own = own % (8 // across) * across + own // (8 // across) % across + own // 8 * 8
 
-        def runs(top: Index) -> Iterator[_Run]:
-            for first in range(0, width, across * length):
-                row, column = own + top, lane % across * length + first
-                # Each mask goes with its own point, since a load heeds only the points it uses.
-                columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
-                rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
-                points = [tile.batch, columns, rows]
-                yield _Run(row, column, points, epilogue.fetch(points))
+        def run(row: Index, column: Index) -> _Run:
+            # Each mask goes with its own point, since a load heeds only the points it uses.
+            columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
+            rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
+            points = [tile.batch, columns, rows]
+            return _Run(row, column, points, epilogue.fetch(points))
 
-        def fetch(tops: Sequence[Index]) -> list[_Run]:
-            return [run for top in tops for run in runs(top)]
+        def fetch(tops: Sequence[Index]) -> list[list[_Run]]:
+            return [
+                [run(row, lane % across * length + first) for row in self._windows.rows(own + top)]
+                for top in tops
+                for first in range(0, width, across * length)
+            ]
 
-        def finish(fetched: list[_Run]) -> None:
-            staged = [self._read(run.row % height, run.column) for run in fetched]
-            for sums, run in zip(staged, fetched, strict=True):
-                epilogue.finish(run.points, sums, run.operands)
+        def finish(fetched: list[list[_Run]]) -> None:
+            staged = [
+                [(x.points, self._read(x.row % height, x.column), x.operands) for x in window]
+                for window in fetched
+            ]
+            for window in staged:
+                epilogue.finish_window(window)
 
         # Narrow runs make many passes. A loop over them keeps the code small.
-        batch = min(height, down * max(4 // ceil_div(width, across * length), 1))
-        early = fetch(range(0, height, down)) if batch == height else []
+        batch = min(count, down * max(4 // (volume * ceil_div(width, across * length)), 1))
+        early = fetch(range(0, count, down)) if batch == count else []
         self._write(lane, width, fragment)
         sync_warp(kernel)
-        with kernel.loop(0, height // batch, 1) as i:
+        with kernel.loop(0, count // batch, 1) as i:
             finish(early or fetch([i * batch + top for top in range(0, batch, down)]))
         sync_warp(kernel)
 
     def _write(self, lane: Index, width: int, fragment: list[Value]) -> None:
         if BYTES[self._staged] == 4:
-            for column in range(0, width, 8):
-                place = self._at(lane // 4, lane % 4 * 2 + column)
-                _store_pair(self._kernel, place, fragment[column // 2 :][:2])
+            for top, column in itertools.product(range(0, self._height, 8), range(0, width, 8)):
+                place = self._at(lane // 4 + top, lane % 4 * 2 + column)
+                _store_pair(self._kernel, place, fragment[column // 2 + top // 4 :][:2])
             return
         rounding = " ".join(
             f"cvt.rn.{self._staged}x2.f32 h{i}, ${2 * i + 2}, ${2 * i + 1};" for i in range(4)

@@ -1,7 +1,9 @@
-"""`convgemm-fuse-layers`: one kernel for two, where the cost model says that it pays."""
+"""`convgemm-fuse-layers` and `convgemm-fuse-readers`: one kernel for two, where that pays."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 
 from iree.compiler import ir
 
@@ -14,7 +16,7 @@ from .. import conv_op, edit
 from ..constants import Constants
 from ..conv_op import ConvOp
 from ..scheduling import allowed_target, gemm_for
-from . import prologues, shortcuts, tails, upsampling
+from . import heads, prologues, readers, shortcuts, tails, upsampling
 from .proposal import Proposal
 
 # The host takes this long to launch a kernel, and the GPU idles a little between two.
@@ -27,14 +29,47 @@ def fuse_layers(module: ir.Operation, options: Options) -> None:
     if options.separate_layers or not edit.operations(module, conv_op.NAME):
         return
     target, constants = allowed_target(module, options), Constants(module)
-    for propose in (upsampling.propose, prologues.propose, shortcuts.propose, tails.propose):
+    for rule in (upsampling, prologues, shortcuts, heads, tails):
         for op in edit.operations(module, conv_op.NAME):
             with located(op):
                 kernel = ConvOp.read(op)
-                proposal = propose(op, kernel, target, constants) if kernel.problem.filter else None
+                proposal = (
+                    rule.propose(op, kernel, target, constants) if kernel.problem.filter else None
+                )
                 if proposal and _pays(proposal, target) and op.result not in constants:
                     op.result.replace_all_uses_with(proposal.make().create(op, op.location))
                     edit.erase_unused([op.result])
+
+
+def fuse_readers(module: ir.Operation, options: Options) -> None:
+    if options.separate_layers or not edit.operations(module, conv_op.NAME):
+        return
+    target, constants = allowed_target(module, options), Constants(module)
+    ops = edit.operations(module, conv_op.NAME)
+    for op in [x for x in ops if conv_op.FILTERLESS not in x.attributes]:
+        if len(op.results) == 1 and op.result not in constants:
+            with located(op):
+                _join_readers(op, target, constants)
+
+
+def _join_readers(op: ir.Operation, target: Target, constants: Constants) -> None:
+    host, taken = ConvOp.read(op), list[ir.Operation]()
+    for user in readers.candidates(op):
+        reader = ConvOp.read(user)
+        if (fused := readers.joined(host, op.result, reader)) is None:
+            continue
+        if not host.destination and set(edit.users(op.result)) == {*taken, user}:
+            fused = readers.unstored(fused)
+        proposal = Proposal(fused.problem, [host.problem, reader.problem], partial(replace, fused))
+        pays = not reader.problem.combiner or _pays(proposal, target)
+        if pays and edit.hoist(reader.extras, op, constants):
+            host, taken = fused, [*taken, user]
+    if taken:
+        results = host.create(op, op.location).owner.results
+        old = [op] * host.problem.last.stores_result + taken
+        for each, result in zip(old, results, strict=True):
+            edit.replace(op, each.result, result)
+        edit.erase_unused([op.result, *(x.result for x in taken)])
 
 
 def _pays(proposal: Proposal, target: Target) -> bool:

@@ -7,8 +7,9 @@ from iree.compiler import ir
 
 from ...model.conv import FORWARD
 from ...model.implicit_gemm import Problem
-from ...model.size import Parameter, product, typical
-from ...model.types import BYTES
+from ...model.pointwise import CHUNK
+from ...model.size import Parameter, divides, product, typical
+from ...model.types import BYTES, is_float
 from .. import conv_op, edit
 from ..conv_op import ConvOp
 
@@ -47,3 +48,22 @@ def neighbour(value: ir.Value, user: ir.Operation, kernel: ConvOp) -> ConvOp | N
 
 def image_bytes(problem: Problem) -> int:
     return typical(product(problem.conv.shape(problem.image, "image"))) * BYTES[problem.image.dtype]
+
+
+def is_simple_pointwise(layer: Problem) -> bool:
+    """Whether it is a plain product of rows of channels, in whole vectors."""
+    conv = layer.conv
+    assert layer.filter
+    pixels = conv.letters(layer.image.layout, "image").removesuffix("c")
+    return (
+        conv.is_pointwise
+        and all(x.stride == 1 and x.size == x.outputs for x in conv.windows)
+        and not (layer.prologue or layer.addend or layer.head or layer.image.part)
+        and is_float(layer.image.dtype)
+        and layer.image.dtype == layer.filter.dtype
+        and divides(CHUNK, conv.channels)
+        and divides(CHUNK, conv.filters)
+        and conv.letters(layer.filter.layout, "filter") == "kc"
+        and conv.letters(layer.result.layout, "result") == pixels + "k"
+        and "c" not in pixels
+    )

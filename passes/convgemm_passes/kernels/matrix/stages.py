@@ -8,10 +8,11 @@ from ...model.families.matrix import geometry
 from ...model.schedule import Plan
 from .. import vectors
 from ..builder import Index, Value, shifted
+from ..epilogue import Evaluator
 from ..gather import Chunk, Step, chunks
 from ..kernel import Kernel
 from ..shared import SharedArray
-from ..tensor import Tensor
+from ..tensor import Tensor, masked
 from ..walk import Point
 
 
@@ -44,12 +45,17 @@ class Stages:
 class WordCopy:
     """Loads into registers; packs and stores once the products in between are done."""
 
-    def __init__(self, stages: Stages, side: int, reader: type[Tensor] = Tensor) -> None:
-        plan = stages.plan
+    def __init__(
+        self, stages: Stages, side: int, plan: Plan, reader: type[Tensor] = Tensor
+    ) -> None:
+        """`plan` is that of one of the tile's sums."""
         self._stages, self._side, self._kernel = stages, side, stages.kernel
         self._gather, self._width = geometry.gather(plan, side), geometry.width(plan)
         access, copy = plan.problem.factors[side], self._gather
         self._tensor = reader(self._kernel, access, copy.dim, copy.vector, as_bits=True)
+        self._feed = None
+        if side == 0 and (feed := plan.problem.feed):
+            self._feed = Evaluator(self._kernel, feed.program, feed.extras, copy.dim, copy.vector)
 
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         loaded = [
@@ -72,7 +78,17 @@ class WordCopy:
     def _load(self, points: Sequence[Point]) -> Callable[[], Value]:
         """Starts a load. Returns what gives its bits, or zero where nothing lies."""
         bits, (_, valid) = self._tensor.load(points, zero=False), self._tensor.locate(points)
-        return lambda: self._tensor.masked(bits, valid)
+        if (feed := self._feed) is None:
+            return lambda: self._tensor.masked(bits, valid)
+        operands, dtype = feed.fetch(points), feed.program.dtype
+
+        def fed() -> Value:
+            run = feed.result(vectors.reinterpreted(bits, dtype, feed.length), operands)
+            return masked(
+                self._kernel, vectors.reinterpreted(run, *vectors.shape_of(bits)), valid, 0
+            )
+
+        return fed
 
     def _packed(self, loads: list[list[Value]], element: int) -> list[Value]:
         """A chunk's four words. Under a transpose, each load gives it one element."""

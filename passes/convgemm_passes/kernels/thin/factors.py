@@ -9,16 +9,15 @@ from ...model.families.thin.memory import sweep_of
 from ...model.families.thin.sweep import Sweep
 from .. import vectors
 from ..builder import Flag, Index, Value, all_of, less
-from ..kernel import Kernel
 from ..shared import SharedArray
 from ..tensor import Tensor
 from ..walk import Point
 from .frame import Frame, Place
 
 
-def visit(kernel: Kernel, sweep: Sweep, vector: int) -> Iterator[tuple[list[Index], Flag]]:
+def visit(thread: Index, sweep: Sweep, vector: int) -> Iterator[tuple[list[Index], Flag]]:
     """A thread's places in a box whose last side is counted in vectors, and if it has each."""
-    own, active = sweep.place(kernel.thread), less(kernel.thread, math.prod(sweep.sides))
+    own, active = sweep.place(thread), less(thread, math.prod(sweep.sides))
     for step in sweep.passes():
         place = [x + y for x, y in zip(own, step, strict=True)]
         yield [*place[:-1], place[-1] * vector], all_of(active, *map(less, place, sweep.counts))
@@ -27,15 +26,16 @@ def visit(kernel: Kernel, sweep: Sweep, vector: int) -> Iterator[tuple[list[Inde
 class Factor:
     """A shared tile is filled through registers. A back end may know a better way."""
 
+    waits = False  # What completes its copy starts with a barrier.
+
     def __init__(self, frame: Frame, side: int, reader: type[Tensor] = Tensor) -> None:
         geometry, block = frame.geometry, frame.block
         self.frame, self.tile, self.runs = frame, geometry.tiles[side], block.runs[side]
         self.side, self.is_shared = side, block.copies[side] == SHARED
-        self._spans, dtype = self.tile.footprint.spans, self.tile.footprint.access.dtype
-        vector = int(geometry.copy_vector(side)) if self.is_shared else self.runs.length
+        self._spans, self._dtype = self.tile.footprint.spans, self.tile.footprint.access.dtype
+        self.vector = int(geometry.copy_vector(side)) if self.is_shared else self.runs.length
         self._dims = [Dim(str(j), span.axis.extent) for j, span in enumerate(self._spans)]
-        access = Access(dtype, tuple(map(Axis.along, self._dims)))
-        self.tensor = reader(frame.kernel, access, self._dims[-1], vector)
+        self._bind(reader)
         if self.is_shared:
             size = self.tile.size * geometry.copies_of(side)
             self.array = SharedArray(frame.kernel, self.tile.dtype, size, self._unit())
@@ -55,7 +55,7 @@ class Factor:
         def complete() -> None:
             for offset, present, run in loaded:
                 with self.frame.kernel.when(present):
-                    converts = self.tile.dtype != self.tensor.access.dtype
+                    converts = self.tile.dtype != self._dtype
                     self.array.write(offset, self._widened(run) if converts else run)
 
         return complete
@@ -71,20 +71,25 @@ class Factor:
             value = self._load(self._point(self.frame.moved(origin, local), start))
         return lambda: self._widened(value)
 
+    def _bind(self, reader: type[Tensor]) -> None:
+        access = Access(self._dtype, tuple(map(Axis.along, self._dims)))
+        self.tensor = reader(self.frame.kernel, access, self._dims[-1], self.vector)
+        self.vector = self.tensor.vector
+
     def _unit(self) -> int:
-        return math.gcd(self.runs.length, self.tensor.vector)
+        return math.gcd(self.runs.length, self.vector)
 
     def _load(self, point: Point) -> Value:
         return self.tensor.load([point])
 
     def _widened(self, run: Value) -> Value:
-        return vectors.widen(run, self.tensor.access.dtype)
+        return vectors.widen(run, self._dtype)
 
     def _copies(self, origin: Place, stage: Index) -> Iterator[tuple[Point, Index, Flag]]:
         """A thread's vectors: where each comes from, where it goes, and whether it exists."""
-        tile, vector = self.tile, self.tensor.vector
+        tile, vector = self.tile, self.vector
         sweep = sweep_of(self.frame.geometry, tile, vector)
-        for place, present in visit(self.frame.kernel, sweep, vector):
+        for place, present in visit(self.frame.kernel.thread, sweep, vector):
             positions = [x - margin for x, margin in zip(place, tile.margins, strict=True)]
             yield self._point(origin, positions), stage * tile.size + tile.offset(place), present
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ...model.contraction import SPLIT
-from ...model.families.thin.geometry import Geometry
+from ...model.families.thin.geometry import Geometry, pooled_in_parts
 from ...model.schedule import Plan
 from ...model.size import product
 from ..builder import Index, less
@@ -21,6 +21,7 @@ class Frame:
     def __init__(self, plan: Plan, parameters: int) -> None:
         self.plan, self.geometry = plan, Geometry.of(plan)
         self.block, self.roles = self.geometry.block, self.geometry.roles
+        self.problem = (pooled_in_parts(plan) or [plan.kernel_problem])[0]
         self.shares, slices = plan.schedule.shares * plan.schedule.splits, self.geometry.slices
         self.kernel = Kernel(plan.target, parameters, self.geometry.threads, slices * self.shares)
         self.share, number = divmod(self.kernel.workgroup, slices)
@@ -46,6 +47,16 @@ class Frame:
 
     def moved(self, origin: Place, local: Sequence[Index]) -> Place:
         return [x + y * gap for x, y, gap in zip(origin, local, self.roles.spacing, strict=True)]
+
+    def place(self, origin: Place, dims: Sequence[int], number: Index) -> Place:
+        """The point of the workgroup's box that has this number among those along `dims`."""
+        local = digits(number, [self.geometry.box[i] for i in dims])
+        return self.moved(origin, self.spread(dims, local))
+
+    def spread(self, dims: Sequence[int], values: Sequence[Index]) -> Place:
+        """With zeros along the other dimensions."""
+        known = dict(zip(dims, values, strict=False))
+        return [known.get(i, 0) for i in range(len(self.roles.dims))]
 
     def points(self, place: Place, dims: Sequence[int]) -> list[Point]:
         """One for each dimension, so that a tensor heeds only the bounds of those it uses."""

@@ -8,6 +8,8 @@ from .factors import Factor
 from .frame import Frame, Place
 from .results import MakeTail, Results
 
+MakeFactor = Callable[[Frame, int], Factor]
+
 
 class Multiplier(Protocol):
     carried: list[Index]  # from one tile to the next
@@ -23,11 +25,11 @@ class Multiplier(Protocol):
 
 
 def bind(
-    frame: Frame, make: Callable[[Frame, int], Factor], tail: MakeTail
+    frame: Frame, make: MakeFactor, head: MakeFactor, tail: MakeTail
 ) -> tuple[list[Factor], Results]:
     """Declares the kernel's tensors, in the order of its bindings."""
     sides = (0, 1) if frame.roles.image is frame.roles.problem.a else (1, 0)
-    factors = {side: make(frame, side) for side in sides}
+    factors = {x: (head if x == 0 and frame.problem.head else make)(frame, x) for x in sides}
     return [factors[0], factors[1]], Results(frame, tail)
 
 
@@ -62,16 +64,15 @@ def run(
         wanted = less(number + frame.shares, frame.tiles)
         completions = [x.fetch(ahead, following, wanted) for x in streams if x not in late]
         multiplier.multiply(origin, now)
-        if drains or has_tail or (streams and single):
+        if (drains or has_tail or (streams and single)) and not any(x.waits for x in streams):
             frame.kernel.barrier()
         for complete in completions + [x.fetch(ahead, following, wanted) for x in late]:
             complete()
         if drains:
             results.drain(origin)
-        if has_tail:
-            if drains:
-                frame.kernel.barrier()
-            results.run_tail(origin)
+        if has_tail and drains:
+            frame.kernel.barrier()
+        results.end_tile(origin, number // frame.shares)
         if streams or ((drains or has_tail) and not frame.has_one_tile):
             wait()
             frame.kernel.barrier()

@@ -1,9 +1,10 @@
 """Computes a workgroup's results again, one by one, with no product by an inserted zero."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 
+from ...model.size import ceil_div
 from .. import vectors
 from ..builder import Flag, Index, all_of, compare
 from ..epilogue import Epilogue
@@ -28,21 +29,33 @@ class Redo:
         with kernel.when(spoilt):
             self._vote.write(0, kernel.constant(1))
         kernel.effect("gpu.barrier")
-        one = self._vote.read(
-            0, 1
-        )  # As a step, it keeps the loops rolled and out of the registers.
+        # As a step, it keeps the loops rolled and out of the registers.
+        one = self._vote.read(0, 1)
         with kernel.variant(compare("ne", one, 0), kernel.workgroups):
-            problem, roles = frame.plan.kernel_problem, frame.roles
+            problem, roles, pooling = frame.problem, frame.roles, frame.geometry.pooling
             factors = [Tensor(kernel, x, roles.dims[0], 1) for x in problem.factors]
             epilogue = Epilogue(kernel, problem, roles.dims[0], 1)
-            dims = roles.order(roles.problem.out)
+            dims, box = roles.order(roles.problem.out), frame.geometry.box
+            # A thread takes all that a tile holds of a pooling's window.
+            sides = [min(pooling.sides.get(i, 1), box[i]) if pooling else 1 for i in dims]
+            counts = [ceil_div(box[i], side) for i, side in zip(dims, sides, strict=True)]
             with (
                 nullcontext(0) if roles.sums_pixels else frame.each_tile() as number,
-                self._each(frame.tile(number), dims, kernel.thread, one * kernel.threads) as place,
+                kernel.loop(kernel.thread, math.prod(counts), one * kernel.threads) as window,
             ):
-                points = frame.result_points(place)
-                total = kernel.value(self._sum(factors, place, one))
-                epilogue.finish(points, total, epilogue.fetch(points))
+                local = [x * side for x, side in zip(digits(window, counts), sides, strict=True)]
+                corner = frame.moved(frame.tile(number), frame.spread(dims, local))
+                pooled: list[Index] = [epilogue.nothing()] if pooling else []
+                with kernel.loop(0, math.prod(sides), one if pooling else 1, pooled) as member:
+                    place = frame.moved(corner, frame.spread(dims, digits(member, sides)))
+                    points = frame.result_points(place)
+                    total = kernel.value(self._sum(factors, place, one))
+                    result = epilogue.finish(points, total, epilogue.fetch(points))
+                    if pooling:
+                        terms = [kernel.value(pooled[0]), epilogue.term(points, result)]
+                        pooled[0] = epilogue.pooled(terms)
+                if pooling:
+                    epilogue.store_pooled(frame.result_points(corner), kernel.value(pooled[0]))
 
     def _sum(self, factors: Sequence[Tensor], result: Place, one: Index) -> Index:
         frame, roles = self._frame, self._frame.roles
@@ -50,20 +63,12 @@ class Redo:
         with frame.each_tile(total) if roles.sums_pixels else nullcontext(0) as number:
             tile = frame.tile(number)
             origin = [tile[i] if i in roles.summed else x for i, x in enumerate(result)]
-            with self._each(origin, roles.summed, 0, one, total) as place:
+            count = math.prod(frame.geometry.box[i] for i in roles.summed)
+            with self._kernel.loop(0, count, one, total) as term:
+                place = frame.place(origin, roles.summed, term)
                 points = frame.points(place, range(len(place)))
                 exists = all_of(*(point.valid for point in points))
                 points[-1] = points[-1].only_if(exists)
                 x, y = (vectors.widen(x.load(points), x.access.dtype) for x in factors)
                 total[0] = vectors.multiply_add(x, y, self._kernel.value(total[0]))
         return total[0]
-
-    @contextmanager
-    def _each(
-        self, origin: Place, dims: Sequence[int], start: Index, step: Index, *state: list[Index]
-    ) -> Iterator[Place]:
-        """Points of the workgroup's box along `dims`."""
-        sides = [self._frame.geometry.box[i] for i in dims]
-        with self._kernel.loop(start, math.prod(sides), step, *state) as number:
-            local = dict(zip(dims, digits(number, sides), strict=False))
-            yield self._frame.moved(origin, [local.get(i, 0) for i in range(len(origin))])

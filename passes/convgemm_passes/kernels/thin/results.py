@@ -1,13 +1,15 @@
 """Takes sums to the epilogue: from a thread's registers, or through shared memory."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...model.contraction import Contraction
+from ...model.families.thin.memory import worker_at
 from ...model.families.thin.sweep import Sweep
 from .. import vectors
-from ..builder import Index, Value, all_of, less
+from ..builder import Flag, Index, Value, all_of, less, select
 from ..epilogue import Epilogue, Evaluator
 from ..kernel import Kernel
 from ..shared import SharedArray
@@ -15,9 +17,9 @@ from ..tail import Tail
 from ..walk import Point, digits
 from .factors import visit
 from .frame import Frame, Place
+from .pooling import SmallWindows, WholeImages
 
 _BATCH = 4  # runs whose loads are under way together
-
 MakeTail = Callable[[Kernel, Contraction, int, int], Tail]
 
 
@@ -30,13 +32,18 @@ class Results:
         self._dims = roles.order(roles.problem.out)
         last = roles.dims[self._dims[-1]]
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
-        kernel, problem = frame.kernel, frame.plan.kernel_problem
+        kernel, problem, pooling = frame.kernel, frame.problem, geometry.pooling
+        self._is_global = bool(pooling and pooling.outlet.is_global)
+        self._pooling: SmallWindows | WholeImages | None = None
         if problem.tail:
             self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, last, length)
             self._tail = make_tail(kernel, problem, geometry.pixels, length)
             self._tail.preload(kernel.thread, kernel.threads)
         else:
-            self._epilogue = Epilogue(kernel, problem, last, length)
+            self._epilogue = Epilogue(kernel, problem, last, length, pooled=int(self._is_global))
+            if pooling:
+                kind = WholeImages if self._is_global else SmallWindows
+                self._pooling = kind(frame, pooling, self._epilogue)
         if self.is_staged:
             unit = math.gcd(length, 8 if geometry.packed else frame.block.result_run)
             size = self.tile.size * geometry.parts
@@ -44,25 +51,89 @@ class Results:
 
     def finish(self, origin: Place, local: Place, sums: Value) -> None:
         points = self._frame.result_points(self._frame.moved(origin, local))
-        self._store(local, points, self._epilogue.result(sums, self._epilogue.fetch(points)))
+        self._finish(local, points, sums, self._epilogue.fetch(points))
 
-    def run_tail(self, origin: Place) -> None:
-        """Run by the whole workgroup, once the tile's results are finished."""
-        frame, kernel, dims = self._frame, self._frame.kernel, self._frame.roles.pixels
+    def end_tile(self, origin: Place, turn: Index) -> None:
+        """Run by the whole workgroup, once the results of its `turn`th tile are finished."""
+        frame, kernel, geometry = self._frame, self._frame.kernel, self._frame.geometry
+        if geometry.tail:
+            dims = frame.roles.pixels
 
-        def pixels(row: Index) -> list[Point]:
-            local = dict(zip(dims, digits(row, [frame.geometry.box[i] for i in dims]), strict=True))
-            return frame.points(
-                frame.moved(origin, [local.get(i, 0) for i in range(len(origin))]), dims
-            )
+            def pixels(row: Index) -> list[Point]:
+                return frame.points(frame.place(origin, dims, row), dims)
 
-        self._tail.run(0, frame.geometry.pixels, pixels, kernel.thread, kernel.threads)
+            self._tail.run(0, geometry.pixels, pixels, kernel.thread, kernel.threads)
+        elif isinstance(self._pooling, WholeImages):
+            self._pooling.end_tile(origin, turn, *self._part())
 
-    def _store(self, local: Place, points: list[Point], run: Value) -> None:
+    def drain(self, origin: Place) -> None:
+        """Run by the whole workgroup, once the sums are staged."""
+        frame, epilogue = self._frame, self._epilogue
+        visits = list(self._by_entry() if self._is_global else self._by_window())
+        for first in range(0, len(visits), _BATCH):
+            fetched = []
+            for local, present in visits[first : first + _BATCH]:
+                points = frame.result_points(frame.moved(origin, local))
+                fetched.append((present, local, points, epilogue.fetch(points)))
+            for present, local, points, operands in fetched:
+                if self._pooling:  # What it keeps of a result could not leave a branch.
+                    points[0] = points[0].only_if(present)
+                    self._finish(local, points, self._total(local, present), operands)
+                else:
+                    with frame.kernel.when(present):
+                        self._finish(local, points, self._total(local, True), operands)
+
+    def _by_window(self) -> Iterator[tuple[Place, Flag]]:
+        """A thread's runs, and whether it has each. Without a pooling a window is one pixel."""
+        frame, length, pooling = self._frame, self._epilogue.length, self._frame.geometry.pooling
+        sides = [pooling.sides.get(i, 1) if pooling else 1 for i in self._dims]
+        counts = [frame.geometry.box[i] // x for i, x in zip(self._dims, sides, strict=True)]
+        counts[-1] //= length
+        periods = [1 if pooling else self.tile.period_along(i) for i in self._dims]
+        sweep = Sweep(counts, periods, frame.kernel.threads)
+        for place, present in visit(frame.kernel.thread, sweep, length):
+            for member in itertools.product(*map(range, sides)):
+                local = [x * side + y for x, side, y in zip(place, sides, member, strict=True)]
+                yield frame.spread(self._dims, local), present
+
+    def _by_entry(self) -> Iterator[tuple[Place, Flag]]:
+        """Likewise, but all of a thread's runs add to the same run of a global pooling."""
+        frame, length, pooling = self._frame, self._epilogue.length, self._frame.geometry.pooling
+        assert pooling
+        part, entry = divmod(frame.kernel.thread, pooling.entries // length)
+        kept = digits(entry * length, [frame.geometry.box[i] for i in pooling.kept])
+        for place, present in visit(part, self._pooled_sweep(), 1):
+            yield frame.spread((*pooling.kept, *pooling.sides), [*kept, *place]), present
+
+    def _pooled_sweep(self) -> Sweep:
+        geometry = self._frame.geometry
+        assert geometry.pooling
+        counts = [geometry.box[i] for i in geometry.pooling.sides]
+        return Sweep(counts, [1] * len(counts), int(geometry.pooling.parts))
+
+    def _part(self) -> tuple[Index, int, Flag]:
+        """Which part of a global pooling a thread has, of how many, and whether it has one."""
+        geometry, thread = self._frame.geometry, self._frame.kernel.thread
+        assert geometry.pooling
+        if self.is_staged:
+            part = thread // (geometry.pooling.entries // self._epilogue.length)
+            parts = math.prod(self._pooled_sweep().sides)
+            return part, parts, less(part, parts)
+        worker, part = worker_at(geometry, geometry.order, thread), 0
+        for i in geometry.pooling.sides:
+            part = part * geometry.workers[i] + worker[i]
+        return part, int(geometry.pooling.parts), True
+
+    def _finish(
+        self, local: Place, points: list[Point], sums: Value, operands: list[Value]
+    ) -> None:
         if isinstance(self._epilogue, Epilogue):
-            self._epilogue.store(points, run)
+            result = self._epilogue.finish(points, sums, operands)
+            if self._pooling:
+                self._pooling.add(local, points, result)
             return
         frame, row, column = self._frame, local[0] * 0, local[0] * 0
+        run = self._epilogue.result(sums, operands)
         for i in frame.roles.pixels:
             row = row * frame.geometry.box[i] + local[i]
         for i in frame.roles.columns:
@@ -71,27 +142,8 @@ class Results:
         with frame.kernel.when(all_of(*inside)):
             self._tail.put(row, column, run)
 
-    def drain(self, origin: Place) -> None:
-        """Run by the whole workgroup, once the sums are staged."""
-        frame, epilogue = self._frame, self._epilogue
-        counts = [frame.geometry.box[i] for i in self._dims]
-        counts[-1] //= epilogue.length
-        sweep = Sweep(counts, [self.tile.period_along(i) for i in self._dims], frame.kernel.threads)
-        visits = list(visit(frame.kernel, sweep, epilogue.length))
-        for first in range(0, len(visits), _BATCH):
-            fetched = []
-            for place, present in visits[first : first + _BATCH]:
-                local: Place = [0] * len(origin)
-                for i, x in zip(self._dims, place, strict=True):
-                    local[i] = x
-                points = frame.result_points(frame.moved(origin, local))
-                fetched.append((present, local, points, epilogue.fetch(points)))
-            for present, local, points, operands in fetched:
-                with frame.kernel.when(present):
-                    self._store(local, points, epilogue.result(self._total(local), operands))
-
-    def _total(self, local: Place) -> Value:
-        offset, length = self.tile.offset_of(local), self._epilogue.length
+    def _total(self, local: Place, present: Flag) -> Value:
+        offset, length = select(present, self.tile.offset_of(local), 0), self._epilogue.length
         parts = range(self._frame.geometry.parts)
         sums = (self.array.read(offset + part * self.tile.size, length) for part in parts)
         return functools.reduce(vectors.add, sums)

@@ -127,7 +127,12 @@ def _check(plan: Plan) -> None:
         f"the family {name} cannot compute what is fused with this layer",
         "choose another",
     )
-    whole = schedule.splits == 1 or not (plan.problem.addend or plan.problem.tail)
+    require(
+        name != WINOGRAD or not plan.problem.outlets,
+        "Winograd's method has only one result",
+        "choose another family",
+    )
+    whole = schedule.splits == 1 or plan.problem.can_be_split
     require(whole, "fused layers cannot be split", "set splits = 1")
     FAMILIES[name].check(plan)
 
@@ -135,12 +140,12 @@ def _check(plan: Plan) -> None:
 def _can_fuse(family: Family, problem: Contraction) -> bool:
     """Tiled kernels read repeated pixels as they read any others."""
     if family is thin:
-        return replace(problem, tail=None).is_plain
+        return replace(problem, tail=None, head=None, outlets=()).is_plain
+    if problem.head or (problem.pooling and problem.pooling.is_global):
+        return False
     if family is fma:
         return problem.tail is None
-    return family is wgmma or (
-        family is matrix and not (problem.feed or problem.addend or problem.tail)
-    )
+    return family is wgmma or (family is matrix and problem.tail is None)
 
 
 def ranked(problem: Contraction, target: Target, most: int | None = None) -> list[Schedule]:
@@ -189,8 +194,8 @@ def _special(problem: Contraction, target: Target) -> list[Schedule]:
     """With dynamic extents, they are planned for a large size: small ones lose less by that."""
     if problem.b is None:
         return []
-    large = rescaled(problem, _SCALES[-2])
-    found = list(FAMILIES[WINOGRAD].candidates(large, target)) if problem.is_plain else []
+    large, alone = rescaled(problem, _SCALES[-2]), problem.is_plain and not problem.outlets
+    found = list(FAMILIES[WINOGRAD].candidates(large, target)) if alone else []
     is_thin = _can_fuse(thin, problem) and thin.suits(large, target)
     return [*found, *thin.candidates(large, target)] if is_thin else found
 

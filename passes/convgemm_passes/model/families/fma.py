@@ -17,6 +17,7 @@ from ..shared import OFFSETS, PADDINGS, Padding, SharedTile, Traffic, best_paddi
 from ..size import ceil_div, typical
 from ..target import Target
 from ..tiling import line_box
+from ..windows import Windows, sides_of
 from .tiled import check_boxes, check_gathering, check_stages
 
 # Shared tiles hold 32-bit accumulator elements, which move in vectors of 4 along K.
@@ -36,11 +37,16 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     def box(space: Space) -> tuple[int, ...]:
         return line_box(space, max(x.vector(space[-1], VECTOR) for x in problem.accesses))
 
-    boxes = (box(problem.m), box(problem.n), box(problem.k))
+    boxes = (
+        sides_of(problem) if problem.pooling else box(problem.m),
+        box(problem.n),
+        box(problem.k),
+    )
     for workers, micro, depth in itertools.product(_WORKERS, _MICRO_TILES, (16, 8)):
         tile = (workers[0] * micro[0], workers[1] * micro[1], depth)
         plan = Plan(problem, Schedule("fma", tile, boxes, workers), target)
-        if threads(plan) <= target.threads and _occupancy(plan) and _promotions(plan):
+        whole = Windows.of(problem, plan.tilings[0]).fit(_run(plan, 0))
+        if whole and threads(plan) <= target.threads and _occupancy(plan) and _promotions(plan):
             slots, promoted = target.chip.units * _occupancy(plan), promote(plan)
             for splits in split_choices(problem, typical(plan.tiles), plan.steps, slots):
                 yield replace(promoted, splits=splits)
@@ -96,7 +102,7 @@ def pad(plan: Plan) -> tuple[Padding, ...]:
 
 def check(plan: Plan) -> None:
     schedule = plan.schedule
-    check_boxes(plan)
+    check_boxes(plan, _run(plan, 0))
     units = (math.lcm(schedule.workers[0], VECTOR), schedule.workers[1] * VECTOR, VECTOR)
     check_gathering(plan, threads(plan), units, ("gather", "direct"))
     for side in (0, 1):
@@ -126,8 +132,12 @@ def owned(plan: Plan, side: int, thread: Any) -> list[Any]:
     """A thread's rows (side 0) or columns (side 1) of the tile, in runs of a vector."""
     workers, count = plan.schedule.workers, micro_tile(plan)[side]
     place = (thread // workers[1], thread % workers[1])[side]
-    run = VECTOR if count % VECTOR == 0 else 1
+    run = _run(plan, side)
     return [(place + i // run * workers[side]) * run + i % run for i in range(count)]
+
+
+def _run(plan: Plan, side: int) -> int:
+    return VECTOR if micro_tile(plan)[side] % VECTOR == 0 else 1
 
 
 def gather(plan: Plan, side: int) -> Gather:

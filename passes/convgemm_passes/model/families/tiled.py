@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..contraction import Access, Space
 from ..schedule import Plan, require
 from ..types import BYTES
+from ..windows import Windows, sides_of
 
 
 def runs_along_rows(access: Access, rows: Space) -> bool:
@@ -12,13 +13,19 @@ def runs_along_rows(access: Access, rows: Space) -> bool:
     return BYTES[access.dtype] == 2 and access.vector(rows[-1], 8) > 1
 
 
-def check_boxes(plan: Plan) -> None:
+def check_boxes(plan: Plan, strip: int) -> None:
+    """The rows of a `strip` leave together."""
     problem, schedule = plan.problem, plan.schedule
     ranks = [len(space) for space in (problem.m, problem.n, problem.k)]
     require(
         [len(box) for box in schedule.boxes] == ranks,
         "the boxes do not match the GEMM's spaces",
         f"give three boxes of {ranks} sides",
+    )
+    require(
+        Windows.of(problem, plan.tilings[0]).fit(strip),
+        f"{strip} rows of these boxes do not hold whole windows of the pooling",
+        f"make M's box {list(sides_of(problem))}",
     )
     for name, tiling in zip("MNK", plan.tilings, strict=True):
         require(

@@ -8,8 +8,8 @@ from ..overlap import overlapped
 from . import geometry
 
 _LAUNCH, _LOAD_LATENCY, _BARRIER = 2600, 650, 85
-# Instructions: of a step, for each load and each split element, and for each output.
-_STEP, _LOAD, _SPLIT, _OUTPUT, _STORE = 28, 11, 8, 7, 24
+# Instructions: of a step, for each load and each split or fed element, and for each output.
+_STEP, _LOAD, _SPLIT, _FED, _OUTPUT, _STORE = 28, 11, 8, 5, 7, 24
 _PRODUCT_DELAY, _CACHE_DELAY = 1.3, 1.4  # over the hardware's own rates
 _HALVES_DELAY = 1.35  # Splitting f32 factors and multiplying them overlap poorly.
 
@@ -22,7 +22,7 @@ def cycles(plan: Plan) -> float:
     # A unit's four schedulers each run whole subgroups.
     turns = ceil_div(together * math.prod(plan.schedule.workers), 4)
     issue = turns * 4 * plan.target.subgroup / chip.fma_lanes
-    each = len(plan.kernel_problem.epilogue.steps) + _OUTPUT + _STORE / geometry.run_length(plan)
+    each = plan.kernel_problem.finishing_steps + _OUTPUT + _STORE / geometry.run_length(plan)
     drain = issue * each * rows * columns / geometry.threads(plan)
     step = _step(plan, together, turns, issue)
     busy = rounds * (plan.mean_steps * step + drain + _LOAD_LATENCY)
@@ -41,6 +41,8 @@ def _step(plan: Plan, workgroups: float, turns: int, issue: float) -> float:
     copies = [geometry.gather(plan, side) for side in (0, 1)]
     lines = sum(math.prod(x.tile) * width / min(x.tile[x.load_axis] * width, 128) for x in copies)
     instructions = _STEP + _LOAD * sum(copy.loads for copy in copies)
+    if plan.problem.feed:  # Its loads wait in registers, and nothing hides them.
+        instructions += _FED * math.prod(copies[0].passes) * math.prod(copies[0].block)
     instructions += _SPLIT * read // plan.target.subgroup * geometry.splits_factors(plan)
     times = (
         turns * products,
@@ -48,6 +50,6 @@ def _step(plan: Plan, workgroups: float, turns: int, issue: float) -> float:
         workgroups * copied * _CACHE_DELAY / chip.cache_bytes,
         issue * instructions,
         _BARRIER + products + instructions,
-        _LOAD_LATENCY / (schedule.stages - 1),
+        _LOAD_LATENCY / (1 if plan.problem.feed else schedule.stages - 1),
     )
     return float(overlapped(4, *times))

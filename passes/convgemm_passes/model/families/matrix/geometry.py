@@ -94,6 +94,11 @@ def strip(plan: Plan) -> SharedTile:
     return SharedTile(rows, own_tile(plan)[1] * 4, Padding(32))
 
 
+def rows_together(plan: Plan) -> int:
+    """The neighbouring rows from which one lane can take its runs."""
+    return strip(plan).lines or 1
+
+
 @per_plan
 def shared_bytes(plan: Plan) -> int:
     """The strips take the stages' place."""
@@ -110,7 +115,13 @@ def gather(plan: Plan, side: int) -> Gather:
 
 
 def is_asynchronous(plan: Plan, side: int) -> bool:
-    return plan.target.is_ampere_or_later and gather(plan, side).can_be_asynchronous(width(plan))
+    plain = plan.target.is_ampere_or_later and not plan.problem.is_fed(side)
+    return plain and all(gather(x, side).can_be_asynchronous(width(x)) for x in plan.segments)
+
+
+def segments_agree(plan: Plan) -> bool:
+    """Whether each of a tile's sums lays out its stages in the same way."""
+    return len({(transposed(x, 0), transposed(x, 1)) for x in plan.segments}) == 1
 
 
 def run_length(plan: Plan) -> int:

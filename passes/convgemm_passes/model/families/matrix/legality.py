@@ -8,6 +8,8 @@ from .geometry import (
     matrix,
     products_per_cycle,
     reads_through,
+    rows_together,
+    segments_agree,
     shared_bytes,
     stage_bytes,
     threads,
@@ -28,7 +30,13 @@ def check(plan: Plan) -> None:
         f"{target.arch} has no matrix instruction for {plan.problem.a.dtype}",
         'use the family "fma"',
     )
-    check_boxes(plan)
+    check_boxes(plan, rows_together(plan))
+    require(segments_agree(plan), "the two sums need different tiles", "choose another family")
+    require(
+        not (plan.problem.feed and target.is_spirv),
+        "under Vulkan this family cannot compute on a factor's way in",
+        'use the family "fma"',
+    )
     units = [x * n for x, n in zip(unit(matrix(plan)), (*schedule.workers, 1), strict=True)]
     check_gathering(plan, threads(plan), units, ("gather",))
     if schedule.copies:

@@ -12,6 +12,7 @@ from ...size import ceil_div, divides, typical
 from ...target import Target
 from ...tiling import line_box
 from ...types import BYTES
+from ...windows import Windows, sides_of
 from . import geometry
 from .cost import cycles
 from .memory import promote
@@ -23,10 +24,12 @@ _SHORTLIST = 40
 
 def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     plans = []
-    for plan in _tiles(problem, target):
+    for plan in () if problem.feed and target.is_spirv else _tiles(problem, target):
         fits = geometry.shared_bytes(plan) <= target.shared_bytes
         if (
             fits
+            and Windows.of(problem, plan.tilings[0]).fit(geometry.rows_together(plan))
+            and geometry.segments_agree(plan)
             and geometry.registers(plan) <= geometry.MOST_REGISTERS
             and geometry.occupancy(plan)
         ):
@@ -71,7 +74,7 @@ def _boxes(
     """A chunk along K is one box if it can be, so that its elements share their bounds."""
     chunk = 16 // BYTES[problem.a.dtype]
     length = chunk
-    while not divides(length, problem.k[-1].extent):
+    while not all(divides(length, x.k[-1].extent) for x in problem.sums):
         length //= 2
     boxes = []
     for side, (access, space) in enumerate(
@@ -84,4 +87,6 @@ def _boxes(
             1 << vector.bit_length() - 1, problem.out.vector(space[-1], 4 if vector > 1 else 8)
         )
         boxes.append(line_box(space, math.gcd(vector, tile[side])))
+    if problem.pooling:
+        boxes[0] = sides_of(problem)
     return (*boxes, line_box(problem.k, length))

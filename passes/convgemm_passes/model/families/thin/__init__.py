@@ -2,8 +2,19 @@
 
 from .block import PACKED, WINDOW
 from .cost import cycles
+from .geometry import pooled_in_parts
 from .legality import check, suits
 from .memory import pad, promote
 from .search import candidates
 
-__all__ = ["PACKED", "WINDOW", "candidates", "check", "cycles", "pad", "promote", "suits"]
+__all__ = [
+    "PACKED",
+    "WINDOW",
+    "candidates",
+    "check",
+    "cycles",
+    "pad",
+    "pooled_in_parts",
+    "promote",
+    "suits",
+]

@@ -17,9 +17,11 @@ from .geometry import AHEAD, Geometry
 # In cycles.
 _LAUNCH, _LOAD_LATENCY, _BARRIER = 2100, 370, 75
 _SUM_KERNEL, _PER_SPLIT, _PER_READER = 2600, 14, 3.5
+_SECOND_POOLING, _JOINED_PART = 5500, 8
 _MMA, _HALF_MMA = 1.3, 0.8  # of a unit's matrix hardware
 # In instructions, each of which takes `_ISSUE` of its slot, and `_DELAY` cycles of its warp.
 _SETUP, _TILE, _COPY, _DRAIN, _TABLE = 280, 110, 14, 14.5, 8.6
+_JOIN, _HEAD_ROW, _HEAD_TURN = 40, 40, 30
 _ISSUE, _DELAY = 0.59, 0.275
 # In wavefronts, each of which takes `_WAVEFRONT` cycles: a line that is loaded, and one stored.
 _LOADED_LINE, _STORED_LINE, _WAVEFRONT = 1.6, 3.2, 0.35
@@ -46,8 +48,8 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
     chip, roles, held = geometry.target.chip, geometry.roles, geometry.block.held
     once, each = _Work(float(_SETUP)), _Work(float(_TILE))
     (_multiply_packed if geometry.packed else _multiply)(geometry, once, each)
-    for side in (0, 1):
-        _fetch(geometry, side, once if side == held else each)
+    (_compute_image if geometry.head else _fetch)(geometry, 0, each)
+    _fetch(geometry, 1, once if held == 1 else each)
     _finish(geometry, once if roles.sums_pixels else each)
     if geometry.tail:
         turns, instructions, wavefronts = geometry.tail.work(geometry.pixels, geometry.subgroups)
@@ -57,6 +59,10 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
         once.waits = once.waits + geometry.tail.preloading(geometry.threads)
         once.traffic += geometry.tail.bytes(0) / geometry.subgroups
 
+    if geometry.pooling and geometry.pooling.outlet.is_global:
+        joining = geometry.pooling.entries * geometry.pooling.parts / geometry.threads
+        each.instructions += _JOIN + 3 * joining
+        each.waits = each.waits + _BARRIER + _JOINED_PART * geometry.pooling.parts
     steps = ceil_div(geometry.typical_tiles, shares)
     resident = ceil_div(geometry.slices * shares, chip.units)
     rounds = ceil_div(resident, np.maximum(geometry.occupancy, 1))
@@ -67,6 +73,8 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
     busy = rounds * (start + steps * step) - start
     sharpness = 1 + 1.3 / (1 + 0.17 * (rounds / resident) ** 2)
     total = _LAUNCH + start + overlapped(sharpness, busy, _streaming(geometry))
+    if geometry.pooling:
+        total = total + (geometry.pooling.tiles > 1) * _SECOND_POOLING
     if not roles.sums_pixels:  # The cache serves the readers of a filter's line one by one.
         return total + _PER_READER * shares / rounds
     problem = roles.problem
@@ -149,9 +157,28 @@ def _fetch(geometry: Geometry, side: int, work: _Work) -> None:
         work.waits = np.maximum(work.waits, _LOAD_LATENCY * exposed + _BARRIER)
 
 
+def _compute_image(geometry: Geometry, side: int, work: _Work) -> None:
+    """A head's own image is copied a tile ahead. Its products wait for a barrier."""
+    head, rows, warps = geometry.head, geometry.head_rows, geometry.subgroups
+    assert head
+    size = rows * head.channels * BYTES[head.problem.a.dtype] / warps
+    work.traffic += size
+    if not head.uses_matrices:  # Each thread reads both factors from memory.
+        turns, instructions, wavefronts = head.work(rows, warps)
+        work.instructions += turns * instructions * 2
+        work.wavefronts += turns * wavefronts * 2
+        work.waits = work.waits + _BARRIER + turns * head.latency
+        return
+    blocks, across = ceil_div(ceil_div(rows, 16), warps), ceil_div(head.filters, head.columns)
+    each = _HEAD_TURN + 0.5 * head.channels + 16 * (1 + head.problem.finishing_steps / 2)
+    work.instructions += blocks * (_HEAD_ROW + across * each) + size / 512 * _COPY
+    work.wavefronts += blocks * across * (0.75 * head.channels + 16) + size / 64
+    work.waits = work.waits + 2 * _BARRIER + blocks * across * (100 + 2 * head.channels)
+
+
 def _finish(geometry: Geometry, work: _Work) -> None:
     block, roles, staged = geometry.block, geometry.roles, geometry.stages_result
-    runs, steps = block.runs[2], len(roles.problem.epilogue.steps)
+    runs, steps = block.runs[2], roles.problem.finishing_steps
     count, width = len(runs.starts), BYTES[block.staged_type]
     if geometry.tail:  # The results go no further than shared memory.
         work.instructions += count * runs.length * (0.5 + steps / 2) * geometry.parts

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ...contraction import Contraction
+from ...pointwise import PointwiseTiles
 from ...schedule import Plan
 from ...shared import Padding
 from ...size import ceil_div, divides
-from ...tail import TailTiles
 from ...types import BYTES
-from .block import DIRECT, PACKED, SHARED, Block, block_of
+from .block import DIRECT, PACKED, SHARED, WINDOW, Block, block_of
 from .footprint import CHUNK
+from .pooling import Pooling
 from .roles import roles_of
 from .tile import Tile
 
@@ -24,7 +26,7 @@ WARP, ROWS = 32, 16  # lanes, and the workers that they multiply for at once
 MOST_REGISTERS = 248
 # Registers for loads that are under way: from memory, and from a shared tile.
 AHEAD = {DIRECT: 48, SHARED: 12}
-_SPARE_REGISTERS = 40
+_SPARE_REGISTERS, _HEAD_REGISTERS = 40, 40
 
 
 class Geometry:
@@ -114,12 +116,38 @@ class Geometry:
     @cached_property
     def shared_bytes(self) -> Any:
         own = sum(tile.bytes * self.copies_of(side) for side, tile in enumerate(self.tiles))
-        return own + 16 + (self.tail.bytes(self.pixels) if self.tail else 0)
+        own = own + 16 + (self.pooling.bytes if self.pooling else 0)
+        if self.head and self.head.uses_matrices:
+            own = own + self.head.bytes(self.head_rows)
+        return own + (self.tail.bytes(self.pixels) if self.tail else 0)
 
     @cached_property
-    def tail(self) -> TailTiles | None:
+    def pooling(self) -> Pooling | None:
+        outlet = self.roles.problem.pooling
+        return Pooling(self, outlet) if outlet else None
+
+    @cached_property
+    def head(self) -> PointwiseTiles | None:
+        head = self.roles.problem.head
+        return PointwiseTiles(head, self.target, self.tiles[0].counts[-1]) if head else None
+
+    @property
+    def head_rows(self) -> Any:
+        """The pixels of the image's tile."""
+        return math.prod(self.tiles[0].counts[:-1])
+
+    @property
+    def suits_head(self) -> Any:
+        """A head fills a shared tile with whole runs, between two barriers."""
+        roles, tile = self.roles, self.tiles[0]
+        shared = self.block.copies[0] == SHARED and self.stages == 1 and not self.packed
+        plain = shared and roles.filter is roles.problem.b and len(tile.counts) > 1
+        return plain & (tile.counts[-1] % CHUNK == 0) & (self.threads % self.target.subgroup == 0)
+
+    @cached_property
+    def tail(self) -> PointwiseTiles | None:
         tail = self.roles.problem.tail
-        return TailTiles(tail, self.target) if tail else None
+        return PointwiseTiles(tail, self.target) if tail else None
 
     @property
     def pixels(self) -> Any:
@@ -211,6 +239,8 @@ class Geometry:
                 words = ceil_div(self.copy_vector(side) * BYTES[self.roles.image.dtype], 4)
                 carried = np.logical_not(self.is_asynchronous(side))
                 total = total + carried * words * self.copy_passes(side)
+        if self.head:
+            total = np.maximum(total, held + _HEAD_REGISTERS)
         total = total + (self.tail.columns // 2 if self.tail else 0)
         return ceil_div(total + _SPARE_REGISTERS + 4 * len(self.roles.problem.extras), 8) * 8
 
@@ -233,7 +263,16 @@ class Geometry:
         return (
             (self.threads <= self.target.threads)
             & (self.tail is None or self.suits_tail)
+            & (self.head is None or self.suits_head)
+            & (self.pooling is None or self.pooling.fits)
             & (self.shared_bytes <= self.target.shared_bytes)
             & (registers <= MOST_REGISTERS)
             & (self.target.occupancy(self.threads, registers, self.shared_bytes) > 0)
         )
+
+
+def pooled_in_parts(plan: Plan) -> tuple[Contraction, Contraction] | None:
+    """The two kernels, if a plan of any family leaves its pooling unfinished."""
+    if plan.schedule.family not in (PACKED, WINDOW) or not (pooling := Geometry.of(plan).pooling):
+        return None
+    return pooling.split() if pooling.tiles > 1 else None

@@ -32,7 +32,7 @@ def candidates(problem: Contraction, target: Target) -> Iterator[Schedule]:
     """Every cut of the filter is tried on a few pixels, and the best cuts on all blocks of them."""
     roles = roles_of(problem)
     assert roles is not None
-    families = [PACKED] * (can_pack(roles, target) and problem.tail is None)
+    families = [PACKED] * (can_pack(roles, target) and not (problem.tail or problem.head))
     if not families or math.prod(roles.extents[i] for i in roles.terms) <= _FEW_TERMS:
         families.append(WINDOW)
     found: dict[Block, dict[Schedule, float]] = {}
@@ -72,7 +72,7 @@ def _descend(
 
 def _kinds(roles: Roles, family: str) -> list[_Kind]:
     copies = [(SHARED, SHARED)]
-    if family == WINDOW:
+    if family == WINDOW and not roles.problem.head:
         copies += [(DIRECT, DIRECT)] + [(DIRECT, SHARED)] * (not roles.sums_pixels)
     widths = pitches(roles) if family == PACKED else [0]
     return list(itertools.product([family], cuts(roles, family), copies, widths))
@@ -123,7 +123,7 @@ def _with_workers(block: Block) -> Iterator[tuple[Schedule, float]]:
         geometry = Geometry(block, workers, stages)
         passes = [geometry.copy_passes(x) for x in (0, 1) if block.copies[x] == SHARED]
         fits = geometry.fits & (sum(passes, geometry.drain_passes) <= MOST_PASSES)
-        if not fits.any():
+        if not np.any(fits):
             return
         workers = [count[fits] for count in workers]
         geometry = Geometry(block, workers, stages)
@@ -179,5 +179,14 @@ def _shares(geometry: Geometry) -> Any:
     shares = np.stack([np.clip(count // geometry.slices, 1, tiles) for count in wanted])
     # No sum grows too long for a matrix unit, nor any loop for software Vulkan.
     terms = math.prod(geometry.block.sides[i] for i in roles.pixels) * ROWS * tiles
-    fewest = ceil_div(terms if roles.sums_pixels else tiles, longest_sum(units))
+    fewest = ceil_div(terms if roles.sums_pixels else tiles * _turns(geometry), longest_sum(units))
     return np.maximum(shares, np.minimum(fewest, tiles))
+
+
+def _turns(geometry: Geometry) -> Any:
+    """Of a thread's loops for one tile, where fused layers run in multiply-adds."""
+    turns: Any = 1
+    for layer, rows in ((geometry.head, geometry.head_rows), (geometry.tail, geometry.pixels)):
+        if layer and not layer.uses_matrices:
+            turns = turns + layer.work(rows, geometry.subgroups)[0] * (layer.channels // 4 + 1)
+    return turns + (geometry.pooling.parts if geometry.pooling else 0)

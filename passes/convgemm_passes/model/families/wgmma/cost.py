@@ -1,8 +1,8 @@
 """Estimates a wgmma kernel's time, in cycles. The constants are fitted to timings on an H100."""
 
+from ...pointwise import PointwiseTiles
 from ...schedule import Plan, split_cycles
 from ...size import ceil_div, typical
-from ...tail import TailTiles
 from ...types import BYTES
 from ..overlap import overlapped
 from .geometry import (
@@ -48,14 +48,10 @@ def cycles(plan: Plan) -> float:
     )
     if halo_in_use(plan, 0):  # Its stages are long, and a late one idles the tensor cores.
         step *= 1 + _FEW_STAGES / (schedule.stages - 1) ** 2
-    work = (
-        len(plan.kernel_problem.epilogue.steps)
-        + 5 * BYTES[staged_type(plan)]
-        + 8 / run_length(plan)
-    )
+    work = plan.kernel_problem.finishing_steps + 5 * BYTES[staged_type(plan)] + 8 / run_length(plan)
     drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
     if plan.problem.tail:
-        tail = TailTiles(plan.problem.tail, plan.target)
+        tail = PointwiseTiles(plan.problem.tail, plan.target)
         turns, instructions, _ = tail.work(rows, 4 * schedule.workers[0])
         drain += turns * (instructions + tail.latency)
     drain /= schedule.splits if schedule.clustered else 1

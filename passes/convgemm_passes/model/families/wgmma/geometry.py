@@ -6,10 +6,10 @@ from typing import Any
 
 from ...gather import Gather
 from ...halo import Halo, halo_of
+from ...pointwise import PointwiseTiles
 from ...schedule import Plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div, divides, typical
-from ...tail import TailTiles
 from ...target import Target
 from ...tensor_map import LONGEST_SIDE, MapAxis, tensor_map
 from ...tiling import Tiling
@@ -17,7 +17,7 @@ from ...types import BYTES
 from ..tiled import runs_along_rows
 
 WARPGROUP = 128  # threads
-SLAB = 64  # rows of one instruction
+SLAB, WARP_ROWS = 64, 16  # rows of one instruction, and a warp's share of them
 DEPTH_BYTES = 32  # K of one instruction
 STRIP = 64  # columns that a warp passes through shared memory at a time
 RING_ALIGNMENT = 1024
@@ -93,9 +93,15 @@ def staged_type(plan: Plan) -> str:
     return problem.epilogue.rounding.dtype if problem.epilogue.rounding else problem.accumulator
 
 
+def strip_rows(plan: Plan) -> int:
+    """That a warp passes through shared memory at a time. A pooling needs all of its own."""
+    return WARP_ROWS if plan.problem.pooling else 2 * WARP_ROWS // BYTES[staged_type(plan)]
+
+
 def staging_tile(plan: Plan) -> SharedTile:
-    """A warp's strip: 16 rows of 16-bit elements, or 8 rows that take two lines each."""
-    return SharedTile(16, 128, plan.schedule.padding[2] if plan.schedule.padding else Padding())
+    """A warp's strip. A row of 32-bit elements takes two lines."""
+    lines = strip_rows(plan) * BYTES[staged_type(plan)] // 2
+    return SharedTile(lines, 128, plan.schedule.padding[2] if plan.schedule.padding else Padding())
 
 
 def held_rows(plan: Plan) -> int:
@@ -106,7 +112,7 @@ def held_rows(plan: Plan) -> int:
 def drain_bytes(plan: Plan) -> int:
     """The shared memory that sums pass through."""
     if plan.problem.tail:
-        return int(TailTiles(plan.problem.tail, plan.target).bytes(held_rows(plan)))
+        return int(PointwiseTiles(plan.problem.tail, plan.target).bytes(held_rows(plan)))
     return staging_tile(plan).bytes * consumer_warps(plan)
 
 
@@ -147,7 +153,8 @@ def spreads_rows(plan: Plan) -> bool:
     Neighbouring rows are better where they share sectors of memory.
     """
     apart = plan.schedule.tile[1] > STRIP or divides(16, plan.problem.n[-1].extent)
-    return apart and run_length(plan) == 8 and BYTES[staged_type(plan)] == 2
+    wide = run_length(plan) == 8 and BYTES[staged_type(plan)] == 2
+    return apart and wide and not plan.problem.pooling
 
 
 def live_depths(plan: Plan) -> list[int]:

@@ -1,6 +1,7 @@
 """The boxes under which an image of few channels can be copied with a halo."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ...contraction import Contraction, Space
 from ...halo import RUN, dilation_of
@@ -8,6 +9,7 @@ from ...patches import single_patch
 from ...size import typical
 from ...tiling import line_box
 from ...types import BYTES
+from ...windows import Box, boxes_of
 from .geometry import SLAB
 
 # A size along one of the GEMM's spaces, with its box.
@@ -26,12 +28,15 @@ def taps(problem: Contraction, side: int, pixels: Space, inner: Space) -> Iterat
         yield from ((run * line, box) for run in range(2, 9) if count % run == 0)
 
 
-def rows(pixels: Space, size: int) -> Iterator[tuple[int, ...]]:
+def rows(problem: Contraction, size: int) -> Iterator[Box]:
     """Boxes of pixels for a tile's M."""
-    extents = tuple(typical(dim.extent) for dim in pixels)
+
+    def find(width: int, counts: Box, sides: Box, windows: int) -> Box | None:
+        return single_patch(counts, max(width // sides[-1], 1), windows, exact=False)
+
     for width in (RUN, SLAB, 2 * SLAB):
-        if width <= size and (box := single_patch(extents, width, size, exact=False)):
-            yield box
+        if width <= size:
+            yield from boxes_of(problem, size, partial(find, width))
 
 
 def depths(pixels: Space) -> Iterator[Choice]:

@@ -12,6 +12,7 @@ from .geometry import (
     MOST_STAGES,
     RING_ALIGNMENT,
     SLAB,
+    WARP_ROWS,
     WARPGROUP,
     can_keep_b,
     drain_bytes,
@@ -40,7 +41,7 @@ def check(plan: Plan) -> None:
         f"{plan.target.arch} has no wgmma for {plan.problem.a.dtype}",
         'use the family "fma"',
     )
-    check_boxes(plan)
+    check_boxes(plan, WARP_ROWS)
     require(
         across == 1 and sharing * schedule.teams in (1, 2),
         "wgmma needs one or two consumer warpgroups, stacked along M",

@@ -4,7 +4,7 @@ import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ...contraction import Access, Axis, Contraction, Space, volume
 from ...gather import can_shift
@@ -14,6 +14,7 @@ from ...size import ceil_div, typical
 from ...target import Target
 from ...tiling import Tiling, line_box
 from ...types import BYTES
+from ...windows import Box, Windows, boxes_of, sides_of
 from ..tiled import runs_along_rows
 from . import halos
 from .cost import CLUSTER_CYCLES
@@ -22,6 +23,7 @@ from .geometry import (
     LARGEST_CLUSTER,
     MOST_ACCUMULATORS,
     SLAB,
+    WARP_ROWS,
     cluster_units,
     has_room_for_parts,
     segments_agree,
@@ -64,6 +66,8 @@ def _estimates(
     plan, units = Plan(problem, schedule, target), target.chip.units
     if not (suits_tail(plan) and (not problem.addend or segments_agree(plan))):
         return
+    if problem.pooling and not Windows.of(problem, plan.tilings[0]).fit(WARP_ROWS):
+        return
     tiles, steps = typical(plan.tiles), plan.steps
     step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
     for splits in split_choices(problem, tiles, steps, units):
@@ -77,7 +81,7 @@ def _estimates(
 
 def _cluster_sizes(plan: Plan) -> set[int]:
     """The largest under which all of a GEMM's workgroups run at once, and half of that."""
-    if not isinstance(plan.tiles, int) or plan.problem.addend or plan.problem.tail:
+    if not isinstance(plan.tiles, int) or not plan.problem.can_be_split:
         return set()
     most = min(LARGEST_CLUSTER, plan.steps // 2)
     fitting = [n for n in range(1, most + 1) if n * plan.tiles <= cluster_units(plan.target, n)]
@@ -91,7 +95,7 @@ def _with_halos(
 ) -> Iterator[Sequence[Choice]]:
     """The image is A with its taps in K or, in backward-weight, B with its taps in N."""
     if taps := list(halos.taps(problem, 0, problem.m, problem.k)):
-        pixels = [(m[0][0], box) for box in halos.rows(problem.m, m[0][0])]
+        pixels = [(m[0][0], box) for box in halos.rows(problem, m[0][0])]
         yield from itertools.product(pixels, n, taps)
     taps = [x for x in halos.taps(problem, 1, problem.k, problem.n) if x[0] <= most_columns]
     if taps and BYTES[problem.a.dtype] == 2:
@@ -116,15 +120,34 @@ def _patch(
 ) -> list[tuple[int, ...]]:
     """The best box that TMA can fetch across `space`, if there is one."""
 
+    extents = tuple(typical(dim.extent) for dim in space)
+    free = tuple(all(Axis.along(dim) in x.axes for x in problem.factors) for dim in space)
+    may_overhang = (free if exact else (True,) * len(space)) if space is problem.k else None
+    box = best_patch(extents, _longest(problem, space), size, may_overhang)
+    return [box] if box else []
+
+
+def _longest(problem: Contraction, space: Space) -> Box:
+    """The sides that TMA allows a box."""
+
     def longest(name: str) -> int:
         steps = [s for x in problem.factors for a in x.axes for n, s in a.terms if n == name]
         return min((256 // step if 1 <= step <= 8 else 1 for step in steps), default=256)
 
-    extents = tuple(typical(dim.extent) for dim in space)
-    free = tuple(all(Axis.along(dim) in x.axes for x in problem.factors) for dim in space)
-    may_overhang = (free if exact else (True,) * len(space)) if space is problem.k else None
-    box = best_patch(extents, tuple(longest(dim.name) for dim in space), size, may_overhang)
-    return [box] if box else []
+    return tuple(longest(dim.name) for dim in space)
+
+
+def _pooled_boxes(problem: Contraction, size: int) -> list[Box]:
+    """Narrow ones, so that a warp's rows hold whole windows."""
+
+    def find(width: int, counts: Box, sides: Box, windows: int) -> Box | None:
+        *outer, last = (
+            max(x // y, 1) for x, y in zip(_longest(problem, problem.m), sides, strict=True)
+        )
+        return best_patch(counts, (*outer, min(last, width)), windows)
+
+    found = (x for n in (size, 4, 2, 1) for x in boxes_of(problem, size, partial(find, n)))
+    return list(dict.fromkeys([*found, sides_of(problem)]))
 
 
 @lru_cache(maxsize=1)
@@ -163,6 +186,8 @@ def _cost_of_k(k: Space, depth: int, box: tuple[int, ...]) -> float:
 
 def _row_boxes(problem: Contraction, side: int, size: int) -> list[tuple[int, ...]]:
     access, space = problem.factors[side], (problem.m, problem.n)[side]
+    if side == 0 and problem.pooling:
+        return _pooled_boxes(problem, size)
     if runs_along_rows(access, space):
         return [line_box(space, n) for n in _line_lengths(access, space) if size % n == 0]
     flat = line_box(space, problem.out.vector(space[-1], 8))

@@ -1,4 +1,4 @@
-"""A pointwise layer that runs on a kernel's results while they are in shared memory."""
+"""A pointwise layer that runs in another layer's kernel: on its results, or to make its image."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,22 +15,23 @@ _TURN, _CHANNEL, _BATCH = 500, 4, 1200  # cycles
 
 
 @dataclass(frozen=True)
-class TailTiles:
+class PointwiseTiles:
     """Both the filter and the results that it meets have a line of channels for each row.
 
-    Counts of rows may be arrays.
+    Counts of rows may be arrays, and so may `sliced`.
     """
 
     problem: Contraction
     target: Target
+    sliced: Any = None  # A head makes so many of its filters, for one slice of the image.
 
     @property
     def channels(self) -> int:
         return volume(self.problem.k)
 
     @property
-    def filters(self) -> int:
-        return volume(self.problem.n)
+    def filters(self) -> Any:
+        return volume(self.problem.n) if self.sliced is None else self.sliced
 
     @property
     def uses_matrices(self) -> bool:
@@ -49,7 +50,9 @@ class TailTiles:
     @property
     def columns(self) -> int:
         """The filters that a warp, or a thread, takes at once."""
-        return (32 if self.filters % 64 else 64) if self.uses_matrices else VECTOR
+        if not self.uses_matrices:
+            return VECTOR
+        return 32 if self.sliced is not None or self.filters % 64 else 64
 
     def bytes(self, rows: Any) -> Any:
         return (ceil_div(rows, ROWS) * ROWS + self.filters) * self.pitch * BYTES[self.dtype]
@@ -66,7 +69,7 @@ class TailTiles:
 
     def work(self, rows: Any, subgroups: Any) -> tuple[Any, Any, Any]:
         """A subgroup's turns, and its instructions and wavefronts in each."""
-        blocks, steps = ceil_div(self.filters, self.columns), len(self.problem.epilogue.steps)
+        blocks, steps = ceil_div(self.filters, self.columns), self.problem.finishing_steps
         if not self.uses_matrices:
             turns = ceil_div(rows * blocks, subgroups * self.target.subgroup)
             return turns, 5.5 * self.channels + 4 * steps + 30, 3 * self.channels

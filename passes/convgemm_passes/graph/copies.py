@@ -1,0 +1,39 @@
+"""Kernels that only copy a tensor. A chain of operations then grows from one."""
+
+from dataclasses import replace
+
+from iree.compiler import ir
+
+from ..model.conv import FORWARD, Conv, Operand, Window
+from ..model.implicit_gemm import Problem
+from ..model.program import Program, Step
+from ..model.target import Target
+from . import edit, shapes
+from .chains import Chain
+from .conv_op import ConvOp
+from .limits import check_limits
+from .match import MOST_WINDOWS, Unsupported
+
+
+def copy_of(op: ir.Operation, tensor: ir.Value, axis: int, target: Target) -> ConvOp:
+    """Its groups run along `axis`."""
+    sizes, dtype = shapes.numbered(tensor), edit.element_type(tensor)
+    length = sizes.pop(axis)
+    if dtype not in ("f32", "f16", "bf16") or len(sizes) > MOST_WINDOWS:
+        raise Unsupported("it is not a tensor of floats")
+    layout = list("n0123456789"[: len(sizes)])
+    layout.insert(axis, "g")
+    windows = tuple(Window(size, 1, size) for size in sizes[1:])
+    conv = Conv(FORWARD, sizes[0] if sizes else 1, length, 1, 1, windows)
+    check_limits(op, conv, [dtype], target)
+    steps = (Step("arith.truncf", (0,), dtype),) * (dtype != "f32")
+    operand = Operand(dtype, tuple(layout))
+    problem = Problem(conv, operand, None, operand, (), Program(("f32",), steps, len(steps)))
+    return ConvOp(problem, (tensor,), ())
+
+
+def with_extents(chain: Chain) -> Chain:
+    dynamic = (i for i, size in enumerate(edit.shape(chain.start)) if size is None)
+    last = list(chain.layouts)[-1].owner.operation
+    extents = (shapes.as_value(last, shapes.extent(last, chain.start, i)) for i in dynamic)
+    return replace(chain, kernel=replace(chain.kernel, parameters=tuple(extents)))
