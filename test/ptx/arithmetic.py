@@ -31,16 +31,17 @@ _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le
 
 def _plain(machine, op):
     kind, function = op.modifiers[-1], _PLAIN[op.name]
-    if kind.endswith("x2") and "NaN" in op.modifiers:
-        words, half = [machine.bits(x) for x in op.operands[1:]], kind.removesuffix("x2")
+    half = kind.removesuffix("x2")
+    if half in FLOATS and "NaN" not in op.modifiers:
+        function = {"div": np.divide, "max": np.fmax, "min": np.fmin}.get(op.name, function)
+    if half != kind:
+        words = [machine.bits(x) for x in op.operands[1:]]
         low_half, high_half = (
             encode(function(*(decode(low(x >> shift, 16), half) for x in words)), half)
             for shift in (0, 16)
         )
         machine.set(op.operands[0], high_half << 16 | low_half, "b32")
         return
-    if kind in FLOATS and "NaN" not in op.modifiers:
-        function = {"div": np.divide, "max": np.fmax, "min": np.fmin}.get(op.name, function)
     machine.set(op.operands[0], function(*(machine.get(x, kind) for x in op.operands[1:])), kind)
 
 

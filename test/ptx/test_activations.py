@@ -20,6 +20,8 @@ ACTIVATIONS = {
     "silu": (F.silu, 1e-30),
     "sigmoid": (torch.sigmoid, 1e-30),
     "hardswish": (F.hardswish, 0),
+    "relu": (lambda x: (x / 4 - 1).relu(), 0),
+    "minimum": (lambda x: torch.where(x / 3 > 2, 2, x / 3), 0),
     "floor_of_a_quotient": (lambda x: (x / 41).floor(), 0),
 }
 

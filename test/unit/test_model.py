@@ -10,11 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from convgemm_passes.model import families, layouts
+from convgemm_passes.model.activations import cheapened
 from convgemm_passes.model.contraction import volume
 from convgemm_passes.model.conv import FORWARD, Conv, Operand, Window
 from convgemm_passes.model.implicit_gemm import Problem, choose_gemm, contract
 from convgemm_passes.model.matrix import AMPERE, COOPERATIVE, Matrix
-from convgemm_passes.model.program import Program
+from convgemm_passes.model.program import Program, Step
 from convgemm_passes.model.schedule import Plan
 from convgemm_passes.model.shared import (
     OFFSETS,
@@ -190,3 +191,24 @@ def test_a_reshape_shares_out_letters_or_is_refused():
     assert layouts.divided(("gc",), [[0, 1]], [4, 6], extent) == ("g", "c")
     assert layouts.divided(("gc",), [[0, 1, 2]], [None, 1, 6], extent) == ("g", "", "c")
     assert layouts.divided(("gc",), [[0, 1]], [6, 4], extent) is None
+
+
+@pytest.mark.parametrize("predicate", [2, 3, 4, 5, 9, 10, 11, 12])
+@pytest.mark.parametrize("tested", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("chosen", [(0, 1), (1, 0)])
+def test_a_clamp_keeps_its_meaning_after_the_rounding(predicate, tested, chosen):
+    steps = (
+        Step("arith.constant", (), "f32", "value = 6.000000e+00 : f32"),
+        Step("arith.cmpf", tested, "i1", f"predicate = {predicate} : i64"),
+        Step("arith.select", (2, *chosen), "f32"),
+        Step("arith.truncf", (3,), "f16"),
+    )
+    clamp = cheapened(Program(("f32",), steps, 4), True).steps[-1].op
+    functions = {"maximum": np.maximum, "minimum": np.minimum, "maxnum": np.fmax, "minnum": np.fmin}
+    values = np.array([[5, 6, 7, np.nan], [6] * 4])
+    x, y = values[list(tested)]
+    holds = [x > y, x >= y, x < y, x <= y][(predicate - 2) % 7] | (
+        np.isnan(x + y) & (predicate > 8)
+    )
+    expected = np.where(holds, *values[list(chosen)])
+    np.testing.assert_array_equal(functions[clamp[6:-1]](*values), expected)

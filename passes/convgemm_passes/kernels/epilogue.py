@@ -26,7 +26,7 @@ class Evaluator:
     ) -> None:
         self.length, self._kernel, self.program = length, kernel, program
         if kernel.target.backend == "cuda" and program.dtype in ("f16", "bf16"):
-            self.program = cheapened(program)
+            self.program = cheapened(program, kernel.target.is_ampere_or_later)
         self._extras = [Tensor(kernel, access, dim, length) for access in extras]
 
     def fetch(self, points: Sequence[Point]) -> list[Value]:

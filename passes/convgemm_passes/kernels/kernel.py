@@ -25,8 +25,9 @@ from .builder import (
 
 # The name under which a kernel is written. Its executable gets a name of its own later.
 PLACEHOLDER = "convgemm_kernel"
-# For AMD, sm_90a and GPUs before sm_80, IREE would swap these for operations that drop a NaN.
-_KEEPING_NAN = {"arith.maximumf": "llvm.intr.maximum", "arith.minimumf": "llvm.intr.minimum"}
+# For AMD, sm_90a and GPUs before sm_80, IREE would swap two of these for operations that drop a NaN.
+# The other two it would apply to one element at a time.
+_LLVMS_OWN = {f"arith.{x}f": f"llvm.intr.{x}" for x in ("maximum", "minimum", "maxnum", "minnum")}
 _APPROXIMATIONS = {EXP2: "ex2.approx.ftz.f32", RECIPROCAL: "rcp.approx.ftz.f32"}
 
 
@@ -86,7 +87,7 @@ class Kernel(Builder):
             call = f'llvm.inline_asm "{_APPROXIMATIONS[op]} $0, $1;", "=f,f" {{}} : (f32) -> f32'
             scalars = vectors.elements(operands[0])
             return vectors.concatenate([self.pure(call.format(x), "f32", x) for x in scalars])
-        op = op if self.target.is_spirv else _KEEPING_NAN.get(op, op)
+        op = op if self.target.is_spirv else _LLVMS_OWN.get(op, op)
         signature = f"({join(x.type for x in operands)}) -> {result}"
         text = f'"{op}"({join(operands)}) {{{attributes}}} : {signature}'
         return self.pure(text, result, *operands)

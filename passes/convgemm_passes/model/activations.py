@@ -32,10 +32,17 @@ _CONTINUOUS = {
     *ACROSS_ROW,
 }
 
+_CLAMPS = ("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
+# By the number of cmpf's predicate: whether it holds if the first is larger, and if one is NaN.
+_ORDERS = {
+    first + i: (i < 2, on_nan) for first, on_nan in ((2, False), (9, True)) for i in range(4)
+}
+
 
 @cache
-def cheapened(program: Program) -> Program:
-    return _Rewriter(program).result()
+def cheapened(program: Program, clamps_pairs: bool) -> Program:
+    """With `clamps_pairs`, one instruction takes the maximum of two pairs of 16-bit floats."""
+    return _Rewriter(program).result(clamps_pairs)
 
 
 class _Rewriter:
@@ -47,13 +54,44 @@ class _Rewriter:
         self._new = {i: i for i in range(self._first)}
         # A comparison or a rounding to integers could turn a last bit into a whole step.
         self._exact: set[int] = set()
+        deciding = {x for step in program.steps if not self._clamp(step) for x in step.operands}
         for i, step in reversed(list(enumerate(program.steps, self._first))):
-            if i in self._exact or step.op not in _CONTINUOUS:
+            clamps = step.op == "arith.cmpf" and i not in deciding
+            if i in self._exact or not (clamps or step.op in _CONTINUOUS):
                 self._exact |= set(step.operands)
 
-    def result(self) -> Program:
-        last = self._value(self._old.result)
+    def result(self, clamps_pairs: bool) -> Program:
+        step = self._step(self._old.result)
+        if clamps_pairs and step and step.op == "arith.truncf" and not step.attributes:
+            last = self._rounded(step.operands[0])
+        else:
+            last = self._value(self._old.result)
         return Program(self._old.inputs, tuple(self._steps), last)
+
+    def _rounded(self, old: int) -> int:
+        """A clamp gives the same after the rounding, if its bound is a small whole number."""
+        dtype, clamp = self._old.dtype, self._clamp(self._step(old))
+        if clamp is None:
+            return self._add(Step("arith.truncf", (self._value(old),), dtype))
+        op, x, bound = clamp
+        limit = self._add(Step("arith.constant", (), dtype, f"value = {bound:.1f} : {dtype}"))
+        return self._add(Step(op, (self._rounded(x), limit), dtype))
+
+    def _clamp(self, step: Step | None) -> tuple[str, int, float] | None:
+        """A maximum or a minimum, however it is spelled, with its operand and its bound."""
+        if step is None or step.dtype != "f32" or len(step.operands) < 2:
+            return None
+        op, (x, bound) = step.op, step.operands[-2:]
+        if swapped := self._number(x) is not None:
+            x, bound = bound, x
+        number, test = self._number(bound), self._step(step.operands[0])
+        if op == "arith.select" and test and test.op == "arith.cmpf" and x in test.operands:
+            predicate, side = _ORDERS.get(int(test.attributes.split()[2])), test.operands.index(x)
+            if predicate and self._number(test.operands[1 - side]) == number:
+                above, on_nan = predicate[0] ^ bool(side) ^ swapped, predicate[1] ^ swapped
+                op = f"arith.{'max' if above else 'min'}{'imum' if on_nan else 'num'}f"
+        small = number is not None and number in range(-256, 257)
+        return (op, x, float(number or 0)) if op in _CLAMPS and small else None
 
     def _value(self, old: int) -> int:
         if old not in self._new:
@@ -71,6 +109,10 @@ class _Rewriter:
     def _cheaper(self, step: Step) -> int | None:
         if step.op == "arith.divf":
             return self._quotient(*step.operands)
+        if step.op == "arith.addf":
+            for product, term in (step.operands, step.operands[::-1]):
+                if (inner := self._step(product)) and inner.op == "arith.mulf":
+                    return self._op("math.fma", *map(self._value, (*inner.operands, term)))
         name, x = self._one_plus(step)
         if name == "math.erf":
             return self._one_plus_erf(self._value(x))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...kernels import pointwise, vectors
-from ...kernels.builder import Flag, Index, all_of, less, minimum
+from ...kernels.builder import Flag, Index, all_of, equal, less, minimum, select
 from ...kernels.shared import SharedArray
 from ...kernels.tensor import masked
 from ...kernels.thin.factors import Factor, visit
@@ -37,6 +37,8 @@ class _MatrixHead(Head):
             SharedArray(kernel, tiles.dtype, lines * tiles.pitch, CHUNK)
             for lines in (ceil_div(self._rows, ROWS) * ROWS, tiles.filters)
         )
+        # For each row, its bytes from the tile's start. An odd number marks the padding.
+        self._places = SharedArray(kernel, "i32", ceil_div(self._rows, ROWS) * ROWS, 1)
         self._first = self._point(frame.slice, [0] * len(self._dims)).values[self._dims[-1].name]
         pointwise.preload(
             tiles, self._filter, self._weights, self._first, kernel.thread, kernel.threads
@@ -54,6 +56,9 @@ class _MatrixHead(Head):
                     row = row * count + x
                 points = [self._pixel_at(origin, place), Point({k.name: channel})]
                 copy_async(self.tensor, points, start + (row * tiles.pitch + channel) * 2, present)
+                with kernel.when(all_of(present, equal(channel, 0))):
+                    marked = self.tile.offset([*place, 0]) * 2 + select(points[0].valid, 0, 1)
+                    self._places.write(row, kernel.value(marked))
 
         def complete() -> None:
             ptx(kernel, "cp.async.wait_all;")
@@ -76,9 +81,10 @@ class _MatrixHead(Head):
             for row in (top + lane // 4, top + 8 + lane // 4):
                 place = digits(minimum(row, self._rows - 1), self.tile.counts[:-1])
                 pixel = self._pixel_at(origin, place)
-                target = start + self.tile.offset([*place, 0]) * 2 + column * 2
+                marked = self._places.read(row, 1)
+                target, inside = start + column * 2 + (marked & -2), equal(marked & 1, 0)
                 exists = all_of(less(row, self._rows), less(column, tiles.filters))
-                places.append((pixel.valid, target, exists, epilogue.fetch([pixel, filters])))
+                places.append((inside, target, exists, epilogue.fetch([pixel, filters])))
             runs = products(kernel, tiles, (self._held, self._weights), (top, left), lane)
             for (inside, target, exists, operands), run in zip(places, runs, strict=True):
                 words = vectors.bitcast(epilogue.result(run, operands), "vector<4xi32>")

@@ -1,5 +1,7 @@
 """A fused pointwise layer's products, in mma.sync."""
 
+import itertools
+
 from ...kernels import vectors
 from ...kernels.builder import Index, Value, minimum
 from ...kernels.kernel import Kernel
@@ -25,20 +27,24 @@ def products(
     fragments, (top, left) = Fragments(kernel), corner
     line, dtypes = 2 * tiles.pitch, [tiles.dtype] * 2
     held = address(kernel, factors[0].memref, "i32") + (top + lane % 16) * line
-    own = lane % 8 // 2 * 8 + lane // 8 * 2 + lane % 2
-    weights = [
-        address(kernel, factors[1].memref, "i32") + minimum(x, tiles.filters - 1) * line
-        for x in (left + i + own for i in range(0, tiles.columns, 32))
-    ]
+    weights = address(kernel, factors[1].memref, "i32")
     sums: list[Index] = [kernel.constant(0, "f32")] * (tiles.columns // 2)
+
+    def filters(block: int, instruction: Index) -> Index:
+        """The line that a lane names, of the eight that one instruction takes."""
+        number = left + 32 * block + lane % 8 // 2 * 8 + instruction * 2 + lane % 2
+        return weights + minimum(number, tiles.filters - 1) * line
 
     def add(byte: Index, chunks: int) -> None:
         a = fragments.load_matrices(held + lane // 16 % chunks * 16 + byte, 2 * chunks, False)
-        for block, start in enumerate(weights):
-            b = [fragments.load_matrices(start + byte + 16 * j, 4, False) for j in range(chunks)]
-            for i in range(4):
-                at = slice(16 * block + 4 * i, 16 * block + 4 * i + 4)
-                sums[at] = mma_sync(dtypes, a, [x[i] for x in b], [*map(kernel.value, sums[at])])
+        matrix, each = lane // 8, 4 // chunks
+        for block, first in itertools.product(range(tiles.columns // 32), range(0, 4, each)):
+            place = filters(block, matrix // chunks + first) + matrix % chunks * 16 + byte
+            b = fragments.load_matrices(place, 4, False)
+            for i in range(each):
+                at = slice(16 * block + 4 * (first + i), 16 * block + 4 * (first + i + 1))
+                own = b[i * chunks :][:chunks]
+                sums[at] = mma_sync(dtypes, a, own, [*map(kernel.value, sums[at])])
 
     rounds, rest = divmod(tiles.channels // CHUNK, 2 * _UNROLLED)
     if rounds:

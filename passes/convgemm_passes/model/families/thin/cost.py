@@ -21,7 +21,7 @@ _SECOND_POOLING, _JOINED_PART = 5500, 8
 _MMA, _HALF_MMA = 1.3, 0.8  # of a unit's matrix hardware
 # In instructions, each of which takes `_ISSUE` of its slot, and `_DELAY` cycles of its warp.
 _SETUP, _TILE, _COPY, _DRAIN, _TABLE = 280, 110, 14, 14.5, 8.6
-_JOIN, _HEAD_ROW, _HEAD_TURN = 40, 40, 30
+_JOIN, _HEAD_ROW, _HEAD_TURN = 40, 12, 20
 _ISSUE, _DELAY = 0.59, 0.275
 # In wavefronts, each of which takes `_WAVEFRONT` cycles: a line that is loaded, and one stored.
 _LOADED_LINE, _STORED_LINE, _WAVEFRONT = 1.6, 3.2, 0.35

@@ -118,7 +118,7 @@ class Geometry:
         own = sum(tile.bytes * self.copies_of(side) for side, tile in enumerate(self.tiles))
         own = own + 16 + (self.pooling.bytes if self.pooling else 0)
         if self.head and self.head.uses_matrices:
-            own = own + self.head.bytes(self.head_rows)
+            own = own + self.head.bytes(self.head_rows) + 4 * (self.head_rows + ROWS)
         return own + (self.tail.bytes(self.pixels) if self.tail else 0)
 
     @cached_property
