@@ -20,6 +20,7 @@ from frontends.from_torch import export
 from ptx.host import Interpreter
 
 FUSING = ("fuse", "raise-pooling", "raise-normalisation", "raise-reductions", "join-results")
+FUSING += ("fuse-layers", "raise-elementwise", "fuse-readers")
 
 
 def conv(x, w, **arguments):
@@ -82,12 +83,12 @@ BLOCKS = {
     stem: ({"conv": 2, "pool": 1}, 0),
     head: ({"conv": 2, "pool": 1}, 0),
     convnext: ({"conv": 4, "rows": 1}, 0),
-    squeeze_and_excite: ({"conv": 3, "pool": 1}, 1),
-    unet: ({"conv": 3, "pool": 1}, 0),
+    squeeze_and_excite: ({"conv": 3, "pool": 1, "map": 1}, 0),
+    unet: ({"conv": 3}, 0),
     inception: ({"conv": 3, "pool": 2}, 1),
     softmax_by_hand: ({"conv": 2, "rows": 1}, 0),
     rms_norm: ({"conv": 4, "rows": 1, "pool": 1}, 0),
-    group_norm: ({"conv": 2, "pool": 2}, 4),
+    group_norm: ({"conv": 2, "pool": 2, "map": 1}, 3),
 }
 
 

@@ -98,3 +98,18 @@ func.func @upsampled(%x: tensor<2x8x16x16xf16>, %w: !w) -> !x {
   %y = linalg.conv_2d_nhwc_fhwc ins(%a, %w : !x, !w) outs(%zeros : !x) -> !x
   return %y : !x
 }
+
+// CHECK-LABEL: @pointwise_and_depthwise
+// CHECK: "convgemm.conv"(%arg0, %arg1, %arg2)
+// CHECK: head = {conv = {{.*}}channels = 16
+// CHECK-NOT: convgemm.conv
+// HOPPER-LABEL: @pointwise_and_depthwise
+// HOPPER: flow.dispatch @convgemm_conv_{{.*}}_after_pointwise
+func.func @pointwise_and_depthwise(%x: !padded, %w: !w, %taps: tensor<3x3x16xf16>) -> !x {
+  %wide = arith.constant dense<0.0> : !padded
+  %zeros = arith.constant dense<0.0> : !x
+  %a = linalg.conv_2d_nhwc_fhwc ins(%x, %w : !padded, !w) outs(%wide : !padded) -> !padded
+  %y = linalg.depthwise_conv_2d_nhwc_hwc ins(%a, %taps : !padded, tensor<3x3x16xf16>)
+      outs(%zeros : !x) -> !x
+  return %y : !x
+}

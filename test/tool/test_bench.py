@@ -41,7 +41,7 @@ def test_stock_irees_form_of_a_layer_is_right_on_the_cpu(tmp_path):
         module = convgemm.load(compiler.compile_text(session, stock.module_text(task)))
         reference = measure.reference(task)
         arguments = map(np.reshape, reference.inputs, stock.shapes(task))
-        assert reference.mistake(module(*arguments)) is None
+        assert reference.results[0].mistake(module(*arguments)) is None
 
 
 def test_a_wrong_model_gets_no_time(vmfb, module):
