@@ -88,7 +88,7 @@ BLOCKS = {
     inception: ({"conv": 3, "pool": 2}, 1),
     softmax_by_hand: ({"conv": 2, "rows": 1}, 0),
     rms_norm: ({"conv": 4, "rows": 1, "pool": 1}, 0),
-    group_norm: ({"conv": 2, "pool": 2, "map": 1}, 3),
+    group_norm: ({"conv": 2, "pool": 2, "map": 1}, 4),
 }
 
 
