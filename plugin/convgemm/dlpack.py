@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 CPU, CUDA = 1, 2  # kinds of device
-_BFLOAT = 4
+_CODES, _BFLOAT = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}, 4  # of types, by NumPy's kinds
 _NAME = b"dltensor"
 
 
@@ -38,6 +38,9 @@ class Tensor(ctypes.Structure):
                 return False
             expected *= self.shape[axis]
         return True
+
+
+_Record = Tensor * 1
 
 
 def _function(library: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -74,33 +77,28 @@ def imported(tensor: Tensor, device: rt.HalDevice) -> rt.DeviceArray:
         return rt.DeviceArray(device, device.from_dlpack_capsule(_capsule(_record, _NAME, None)))
 
 
-class Memory:
-    """Any library's `from_dlpack` takes it, and then keeps it alive."""
+class Memory(np.ndarray[Any, Any]):
+    """Any library's `from_dlpack` takes it, and then keeps it alive.
 
-    def __init__(self, address: int, view: rt.HalBufferView, kind: int) -> None:
-        self._kind, (letters, self._is_bfloat) = kind, _spelling(view.element_type)
-        self.__array_interface__ = {
-            "data": (address, False),
-            "shape": tuple(view.shape),
-            "typestr": letters,
-            "version": 3,
-        }
+    It is an empty array, so that NumPy writes the capsule and its deleter. `tensor` then takes the
+    place of the array's own description.
+    """
 
-    def __dlpack__(self, **_: object) -> object:
-        """NumPy writes the record and its deleter. It never reads the memory."""
-        capsule = np.asarray(self).__dlpack__()
-        tensor = described(capsule)
-        tensor.kind = self._kind
-        if self._is_bfloat:
-            tensor.code = _BFLOAT
+    tensor: Tensor
+
+    def __dlpack__(self, **_: object) -> Any:
+        capsule = np.ndarray.__dlpack__(self)
+        _Record.from_address(_contents(capsule, _NAME))[0] = self.tensor
         return capsule
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._kind, 0
+    def __dlpack_device__(self) -> tuple[Any, Any]:
+        return self.tensor.kind, 0
 
 
-@functools.cache
-def _spelling(element_type: int) -> tuple[str, bool]:
-    """NumPy's letters for one of IREE's types, and whether they stand in for bf16."""
+@functools.lru_cache(maxsize=1024)
+def describe(kind: int, address: int, element_type: int, *shape: int) -> Tensor:
+    """Row-major memory, with one of IREE's types."""
     dtype = np.dtype(rt.HalElementType.map_to_dtype(element_type))
-    return ("<u2", True) if dtype.type is ml_dtypes.bfloat16 else (dtype.str, False)
+    code = _BFLOAT if dtype.type is ml_dtypes.bfloat16 else _CODES[dtype.kind]
+    sizes = (ctypes.c_int64 * len(shape))(*shape)
+    return Tensor(address, kind, 0, len(shape), code, 8 * dtype.itemsize, 1, sizes)

@@ -144,10 +144,11 @@ class Module:
                 self._invoke(self._functions[name], packed, results)
         except (TypeError, ValueError, RuntimeError, IndexError) as error:
             raise Error(f"{name}({_described(inputs)}) failed: {_cause(error)}") from None
-        return [
-            (isinstance(y, rt.VmRef) and y.deref(rt.HalBufferView, True)) or y
-            for y in map(results.get_variant, range(len(results)))
-        ]
+        returned = []
+        for i in range(len(results)):
+            y = results.get_variant(i)
+            returned.append((type(y) is rt.VmRef and y.deref(rt.HalBufferView, True)) or y)
+        return returned
 
 
 def _described(inputs: Sequence[Any]) -> str:

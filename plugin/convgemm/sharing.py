@@ -15,8 +15,8 @@ from .errors import Error
 # DLPack's kind of device, and IREE's driver.
 SAME_MEMORY = (dlpack.CUDA, "cuda")
 
-# What must stay alive while IREE uses it, by its address and the stream that writes it.
-Held: TypeAlias = dict[tuple[int, int], object]
+# What must stay alive while IREE uses it, and the stream that writes it, by its address.
+Held: TypeAlias = dict[int, tuple[object, int]]
 
 _ALIGNMENT = 64  # IREE compiles for it. convgemm's own kernels need 16.
 _REMEMBERED = 64  # PyTorch's allocator gives the same few addresses again and again.
@@ -59,16 +59,19 @@ class Sharing:
     def await_writes(self, held: Held) -> None:
         """IREE's stream is private and waits for no other, so the host does the waiting."""
         if self._gpu:
-            for stream in {stream for _, stream in held}:
+            for stream in {stream for _, stream in held.values()}:
                 self._gpu.await_stream(stream)
 
     def lend(self, view: rt.HalBufferView, like: Any, held: Held) -> Any:
         """A result, as an array of `like`'s library. One that is an argument's memory is copied."""
         place = self._addresses.of(view)
-        if place is None or place[0] in [address for address, _ in held]:
+        if place is None or place[0] in held:
             return self.lend(runtime.duplicate(self._device, view), like, {})
-        memory = _Result(place[0] + place[1], view, self._kind)
-        memory.views, memory.device, memory.gpu = [view], self._device, self._gpu
+        memory = _Result(0)
+        memory.tensor = dlpack.describe(
+            self._kind, place[0] + place[1], view.element_type, *view.shape
+        )
+        memory.views, memory.owner, memory.gpu = [view], self._device, self._gpu
         if is_tensor(like):
             return sys.modules["torch"].from_dlpack(memory.__dlpack__())
         if hasattr(like, "__array_namespace__"):
@@ -86,7 +89,7 @@ class Sharing:
                 x.detach().clone(memory_format=torch.contiguous_format), held
             )
         stream = torch._C._cuda_getCurrentRawStream(0) if self._gpu else 0
-        held[address, stream], key = x, (address, x.dtype, x.shape)
+        held[address], key = (x, stream), (address, x.dtype, x.shape)
         if (known := self._borrowed.get(key)) is not None:
             return known
         if not x.numel():  # It has no memory to lend.
@@ -102,7 +105,7 @@ class Sharing:
         tensor = dlpack.described(capsule := x.__dlpack__(stream=stream))
         if not tensor.is_row_major or (tensor.data + tensor.offset) % _ALIGNMENT:
             tensor = dlpack.described(capsule := x.copy().__dlpack__(stream=stream))
-        held[tensor.data + tensor.offset, cuda.LEGACY_STREAM] = capsule
+        held[tensor.data + tensor.offset] = capsule, cuda.LEGACY_STREAM
         if 0 in x.shape:
             return runtime.to_device(np.empty(x.shape, x.dtype), self._driver)
         return dlpack.imported(tensor, self._device)
@@ -115,7 +118,7 @@ def of(driver: str, kind: int) -> Sharing:
 
 class _Result(dlpack.Memory):
     views: list[rt.HalBufferView]  # just one
-    device: rt.HalDevice  # A view does not keep its device alive.
+    owner: rt.HalDevice  # A view does not keep its device alive.
     gpu: cuda.Gpu | None
 
     def __del__(self) -> None:

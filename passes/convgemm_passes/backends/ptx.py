@@ -52,6 +52,11 @@ def address(b: Builder, memref: Value, dtype: str) -> Value:
     return b.cast("index_castui", b.pure(text, "index", memref), dtype)
 
 
+def cp_async(size: int, cached: bool) -> str:
+    """Only 16 bytes can go past the first cache."""
+    return f"cp.async.{'cg' if size == 16 and not cached else 'ca'}.shared.global"
+
+
 def lane_id(b: Builder) -> Index:
     """Read anew, so that nothing derived from it is kept in registers across the main loop."""
     return natural(ptx(b, "mov.u32 $0, %laneid;", results=["i32"])[0], 32)

@@ -27,7 +27,7 @@ class Evaluator:
         self.length, self._kernel, self.program = length, kernel, program
         if kernel.target.backend == "cuda" and program.dtype in ("f16", "bf16"):
             self.program = cheapened(program, kernel.target.is_ampere_or_later)
-        self._extras = [Tensor(kernel, access, dim, length) for access in extras]
+        self.extras = [Tensor(kernel, access, dim, length) for access in extras]
 
     def fetch(self, points: Sequence[Point]) -> list[Value]:
         """Loads a run's operands. Runs that read the same elements share the load."""
@@ -36,7 +36,7 @@ class Evaluator:
             names = {name for axis in tensor.access.axes for name, _ in axis.terms}
             return tensor.load([p for p in points if not names.isdisjoint(p.values)], zero=False)
 
-        return [load(tensor) for tensor in self._extras]
+        return [load(tensor) for tensor in self.extras]
 
     def result(self, sums: Value, operands: Sequence[Value]) -> Value:
         """`sums` may have been through the program's rounding step already."""
@@ -84,12 +84,12 @@ class Epilogue(Evaluator):
 
     def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> Value:
         """Stores all but a pooling. Gives the result."""
-        result, rest = self.result(sums, operands), operands[len(self._extras) :]
+        result, rest = self.result(sums, operands), operands[len(self.extras) :]
         self.store(points, result)
         for i, outlet in self._outlets.items():
             if i != self._pooling:
                 self._further[i].store(points, outlet.result(self._widened(result), rest))
-                rest = rest[len(outlet._extras) :]
+                rest = rest[len(outlet.extras) :]
         return result
 
     def store(self, points: Sequence[Point], result: Value) -> None:

@@ -25,8 +25,8 @@ from .builder import (
 
 # The name under which a kernel is written. Its executable gets a name of its own later.
 PLACEHOLDER = "convgemm_kernel"
-# For AMD, sm_90a and GPUs before sm_80, IREE would swap two of these for operations that drop a NaN.
-# The other two it would apply to one element at a time.
+# IREE would run these on one element at a time or, for AMD, sm_90a and GPUs before sm_80, swap
+# them for operations that drop a NaN.
 _LLVMS_OWN = {f"arith.{x}f": f"llvm.intr.{x}" for x in ("maximum", "minimum", "maxnum", "minnum")}
 _APPROXIMATIONS = {EXP2: "ex2.approx.ftz.f32", RECIPROCAL: "rcp.approx.ftz.f32"}
 

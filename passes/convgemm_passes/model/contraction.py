@@ -197,8 +197,8 @@ class Contraction:
     @property
     def finishing_steps(self) -> int:
         """Roughly the operations that each sum goes through."""
-        further = (2 if x.combiner else len(x.program.steps) + 4 for x in self.outlets)
-        return len(self.epilogue.steps) + sum(further)
+        further = (2 if x.combiner else x.program.work + 4 for x in self.outlets)
+        return self.epilogue.work + sum(further)
 
     @property
     def can_be_split(self) -> bool:

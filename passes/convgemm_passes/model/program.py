@@ -1,8 +1,12 @@
 """The elementwise program that runs on each finished sum."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 from .combiners import ACROSS_ROW, POOLED
+
+_SLOW = {"arith.divf", *(f"math.{x}" for x in ("exp", "erf", "log", "tanh", "rsqrt", "sqrt"))}
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,15 @@ class Program:
     @property
     def dtype(self) -> str:
         return [*self.inputs, *(step.dtype for step in self.steps)][self.result]
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly its instructions for one element. A comparison is part of its choice."""
+        varies = [True] * len(self.inputs)
+        for step in self.steps:
+            varies.append(any(varies[i] for i in step.operands))
+        live = compress(self.steps, varies[len(self.inputs) :])
+        return sum(8 if x.op in _SLOW else x.op != "arith.cmpf" for x in live)
 
     @property
     def spans_rows(self) -> bool:

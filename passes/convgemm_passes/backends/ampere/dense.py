@@ -54,7 +54,7 @@ class _AsyncCopy(WordCopy):
         start = address(self._kernel, self._stages.array.memref, "i32")
         for _, chunk in chunks(self._gather, self._kernel.thread, self._side, step):
             place = start + self._place(stage, chunk)
-            self._queue.append(partial(copy_chunk, self._tensor, chunk, place))
+            self._queue.append(partial(copy_chunk, self._tensor, chunk, place, cached=False))
         return lambda: _issue(self._queue, len(self._queue))
 
 

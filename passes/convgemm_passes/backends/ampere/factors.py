@@ -9,7 +9,7 @@ from ...kernels.thin.factors import Factor
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.walk import Point
 from ...model.types import BYTES, stored
-from ..ptx import address, ptx, registers
+from ..ptx import address, cp_async, ptx, registers
 
 
 class AmpereFactor(Factor):
@@ -25,10 +25,13 @@ class AmpereFactor(Factor):
         if not self.is_asynchronous:
             return super().fetch(origin, stage, wanted)
         kernel = self.frame.kernel
+        cached = bool(self.frame.geometry.is_cached(self.side))
         start = address(kernel, self.array.memref, "i32")
         with kernel.when(wanted):
             for point, offset, present in self._copies(origin, stage):
-                copy_async(self.tensor, [point], start + offset * BYTES[self.tile.dtype], present)
+                copy_async(
+                    self.tensor, [point], start + offset * BYTES[self.tile.dtype], present, cached
+                )
         return lambda: None
 
     def _unit(self) -> int:
@@ -52,14 +55,13 @@ class AmpereFactor(Factor):
         return vectors.reinterpreted(vectors.concatenate(words), dtype, self.tensor.vector)
 
 
-def copy_async(tensor: Tensor, points: Sequence[Point], place: Index, when: Flag) -> None:
+def copy_async(
+    tensor: Tensor, points: Sequence[Point], place: Index, when: Flag, cached: bool = False
+) -> None:
     """One vector, or zeros where nothing lies."""
     kernel, size = tensor.kernel, tensor.vector * BYTES[tensor.access.dtype]
     (source, more, valid), (target, further) = _source(tensor, points), split_constant(place)
-    text = (
-        f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global "
-        f"[$0+{further}], [$1+{more}], {size}, !$2;"
-    )
+    text = f"{cp_async(size, cached)} [$0+{further}], [$1+{more}], {size}, !$2;"
     ptx(kernel, text, target, source, kernel.flag(valid), when=when)
 
 

@@ -30,6 +30,7 @@ class _Copy:
         self._ring, self._side, self._kernel = ring, side, ring.kernel
         plan = ring.plan.segments[segment]
         self._tile, self._gather = geometry.shared_tile(plan, side), geometry.gather(plan, side)
+        self._cached = geometry.is_cached(plan, side)
         self._access = plan.problem.factors[side]
         self._width = BYTES[self._access.dtype]
         dim, vector = self._gather.dim, self._gather.vector
@@ -68,7 +69,7 @@ class PlainCopy(_Copy):
 class AsyncCopy(_Copy):
     def fetch(self, step: Step, stage: Index) -> Callable[[], None]:
         for _, chunk in chunks(self._gather, self._thread, self._side, step):
-            copy_chunk(self._tensor, chunk, self._destination(stage, chunk))
+            copy_chunk(self._tensor, chunk, self._destination(stage, chunk), self._cached)
         ptx(
             self._kernel,
             "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...kernels import vectors
-from ...kernels.builder import Index, Value, less
+from ...kernels.builder import Index, Value, all_of, less
 from ...kernels.epilogue import Epilogue, Evaluator
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Tile
 from ...kernels.walk import Point
+from ...model.caching import LINE_BYTES
 from ...model.contraction import SPLIT, volume
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import SLAB, STRIP, WARPGROUP
@@ -22,7 +23,7 @@ from ...model.size import ceil_div
 from ...model.types import BYTES
 from ...model.windows import Windows
 from ..ampere.tail import tail_of
-from ..ptx import lane_id, ptx, registers, sync_warp
+from ..ptx import address, lane_id, ptx, registers, sync_warp
 from .ring import Ring
 
 # For each of a warp's blocks of 16 rows, its first row in the tile, and the lane's sums.
@@ -50,6 +51,9 @@ class WayOut:
     def prepare(self, warp: Index) -> None:
         """Run by all consumers, ahead of their first tile."""
 
+    def expect(self, tile: Tile) -> None:
+        """Run by a tile's consumers, ahead of its products."""
+
     def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         raise NotImplementedError
 
@@ -71,6 +75,24 @@ class _Strips(WayOut):
 
     def prepare(self, warp: Index) -> None:
         self._start = self._ring.staging + warp * self._tile.bytes
+
+    def expect(self, tile: Tile) -> None:
+        """Asks L2 for a residual's lines, or each strip in turn would wait for memory."""
+        kernel, problem, schedule = self._kernel, self._plan.problem, self._plan.schedule
+        threads, (rows, columns, _) = WARPGROUP * schedule.workers[0], schedule.tile
+        for tensor in self._epilogue.extras:
+            access = tensor.access
+            if not (access.runs_along(problem.n) and access.uses(problem.m[-1:])):
+                continue
+            each = LINE_BYTES // BYTES[access.dtype]
+            across = ceil_div(columns, each)
+            for first in range(0, rows * across, threads):
+                row, line = divmod(kernel.thread % threads + first, across)
+                points = [tile.batch, tile.rows[1].point(line * each), tile.rows[0].point(row)]
+                offset, valid = tensor.locate(points)
+                size = tensor.vector * BYTES[access.dtype]
+                place = address(kernel, tensor.memref, "i64") + kernel.widened(offset, "i64") * size
+                ptx(kernel, "prefetch.global.L2 [$0];", place, when=all_of(valid, less(row, rows)))
 
     def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         lane, columns = lane_id(self._kernel), self._plan.schedule.tile[1]

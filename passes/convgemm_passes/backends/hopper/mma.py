@@ -24,6 +24,7 @@ class Wgmma:
         self._way_out = way_out
 
     def start(self, tile: Tile) -> list[Index]:
+        self._way_out.expect(tile)
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
         return [zero] * (self._slabs * self._columns // 2)
 

@@ -21,7 +21,7 @@ from .proposal import Proposal
 
 # The host takes this long to launch a kernel, and the GPU idles a little between two.
 _LAUNCH_CYCLES, _GAP_CYCLES = 7000, 2000
-_TAIL_ERROR = 1.25  # The estimates of kernels with a tail run low by as much.
+_POINTWISE_ERROR = 1.35  # A head, or a tail, makes an estimate run low by as much.
 _ELEMENTWISE_SHARE = 0.5  # of memory's speed, which IREE's own kernels reach at best
 
 
@@ -84,12 +84,15 @@ def is_faster(cycles: float, proposal: Proposal, target: Target) -> bool:
     if proposal.elementwise_bytes:
         speed = _ELEMENTWISE_SHARE * target.chip.dram_bytes * target.chip.units
         apart += _dispatched(proposal.elementwise_bytes / speed)
-    return cycles * (_TAIL_ERROR if proposal.fused.tail else 1) < apart
+    return cycles < apart
 
 
 def _cycles(problems: Iterable[Problem], target: Target) -> float:
-    contractions = (contract(x, gemm_for(x, target)) for x in problems)
-    return sum(_dispatched(families.least_cycles(x, target)) for x in contractions)
+    def each(x: Problem) -> float:
+        least = families.least_cycles(contract(x, gemm_for(x, target)), target)
+        return _dispatched(least * _POINTWISE_ERROR ** (bool(x.head) + bool(x.tail)))
+
+    return sum(map(each, problems))
 
 
 def _dispatched(cycles: float) -> float:

@@ -17,11 +17,11 @@ from .geometry import AHEAD, Geometry
 # In cycles.
 _LAUNCH, _LOAD_LATENCY, _BARRIER = 2100, 370, 75
 _SUM_KERNEL, _PER_SPLIT, _PER_READER = 2600, 14, 3.5
-_SECOND_POOLING, _JOINED_PART = 5500, 8
+_SECOND_POOLING, _JOINED_PART, _HEAD_WAIT, _HEAD_CHANNEL_WAIT = 5500, 8, 270, 7.5
 _MMA, _HALF_MMA = 1.3, 0.8  # of a unit's matrix hardware
 # In instructions, each of which takes `_ISSUE` of its slot, and `_DELAY` cycles of its warp.
 _SETUP, _TILE, _COPY, _DRAIN, _TABLE = 280, 110, 14, 14.5, 8.6
-_JOIN, _HEAD_ROW, _HEAD_TURN = 40, 12, 20
+_JOIN, _HEAD_ROW, _HEAD_TURN, _HEAD_CHANNEL, _HEAD_STEP = 20, 12, 36, 1.5, 6
 _ISSUE, _DELAY = 0.59, 0.275
 # In wavefronts, each of which takes `_WAVEFRONT` cycles: a line that is loaded, and one stored.
 _LOADED_LINE, _STORED_LINE, _WAVEFRONT = 1.6, 3.2, 0.35
@@ -50,6 +50,9 @@ def estimate(geometry: Geometry, shares: Any) -> Any:
     (_multiply_packed if geometry.packed else _multiply)(geometry, once, each)
     (_compute_image if geometry.head else _fetch)(geometry, 0, each)
     _fetch(geometry, 1, once if held == 1 else each)
+    if geometry.head and geometry.head.uses_matrices:
+        once.waits = once.waits + 3 * geometry.head.preloading(geometry.threads)
+        once.traffic += geometry.head.bytes(0) / geometry.subgroups
     _finish(geometry, once if roles.sums_pixels else each)
     if geometry.tail:
         turns, instructions, wavefronts = geometry.tail.work(geometry.pixels, geometry.subgroups)
@@ -170,10 +173,14 @@ def _compute_image(geometry: Geometry, side: int, work: _Work) -> None:
         work.waits = work.waits + _BARRIER + turns * head.latency
         return
     blocks, across = ceil_div(ceil_div(rows, 16), warps), ceil_div(head.filters, head.columns)
-    each = _HEAD_TURN + 0.5 * head.channels + 16 * (1 + head.problem.finishing_steps / 2)
+    each = _HEAD_TURN + _HEAD_CHANNEL * head.channels + _HEAD_STEP * head.problem.finishing_steps
     work.instructions += blocks * (_HEAD_ROW + across * each) + size / 512 * _COPY
     work.wavefronts += blocks * across * (0.75 * head.channels + 16) + size / 64
-    work.waits = work.waits + 2 * _BARRIER + blocks * across * (100 + 2 * head.channels)
+    work.waits = (
+        work.waits
+        + 2 * _BARRIER
+        + blocks * across * (_HEAD_WAIT + _HEAD_CHANNEL_WAIT * head.channels)
+    )
 
 
 def _finish(geometry: Geometry, work: _Work) -> None:

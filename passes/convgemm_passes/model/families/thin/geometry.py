@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import caching
 from ...contraction import Contraction
 from ...pointwise import PointwiseTiles
 from ...schedule import Plan
@@ -168,6 +169,11 @@ class Geometry:
         """Whether cp.async can fill a tile. It moves four bytes or more."""
         width = self.copy_vector(side) * BYTES[self.block.footprints[side].access.dtype]
         return self.target.is_ampere_or_later & (width >= 4)
+
+    def is_cached(self, side: int) -> bool:
+        tile = self.tiles[side]
+        line = tile.counts[-1] * BYTES[tile.dtype]
+        return caching.is_cached(tile.footprint.access, line, self.target)
 
     def copy_passes(self, side: int) -> Any:
         """About how many vectors of a tile each thread copies."""

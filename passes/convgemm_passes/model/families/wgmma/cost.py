@@ -26,7 +26,7 @@ _LAUNCH, _TENSOR_MAP, _TILE, _STEP, _LOAD_LATENCY = 2900, 2000, 100, 25, 500
 _TMA_BOX, _TMA_LINE, _TMA_CLIPPED_LINE = 22, 1.15, 2.1
 _GATHER, _GATHER_LOAD, _COMPUTED_LOAD = 50, 25, 60
 CLUSTER_CYCLES, _JOINED_SUM, _SECOND_LAUNCH = 1200, 0.4, 2000
-_FEW_STAGES, _CUT_LINES = 0.3, 1.12  # factors
+_FEW_STAGES, _CUT_LINES, _HALO, _THREE = 0.3, 1.12, 0.91, 1.05  # factors
 # The share of a gather's issue time that the products lose too.
 _INTERFERENCE = 0.75
 
@@ -47,7 +47,7 @@ def cycles(plan: Plan) -> float:
         _LOAD_LATENCY / (schedule.stages - 1),
     )
     if halo_in_use(plan, 0):  # Its stages are long, and a late one idles the tensor cores.
-        step *= 1 + _FEW_STAGES / (schedule.stages - 1) ** 2
+        step *= _HALO + _FEW_STAGES / (schedule.stages - 1) ** 2
     work = plan.kernel_problem.finishing_steps + 5 * BYTES[staged_type(plan)] + 8 / run_length(plan)
     drain = rows * ceil_div(columns, STRIP) * STRIP * work / (WARPGROUP * schedule.workers[0])
     if plan.problem.tail:
@@ -61,7 +61,7 @@ def cycles(plan: Plan) -> float:
     if schedule.resident:
         start += plan.steps * max(_copy_cycles(plan, (1,))) / 4
     busy = overlapped(2.5, loop + drain + (waves - 1) * later, _memory_cycles(plan))
-    return float(start + busy + _joining_cycles(plan))
+    return float(start + busy + _joining_cycles(plan)) * (_THREE if schedule.workers[0] == 3 else 1)
 
 
 def _memory_cycles(plan: Plan) -> float:

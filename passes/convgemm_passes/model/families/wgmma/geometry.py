@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from ... import caching
 from ...gather import Gather
 from ...halo import Halo, halo_of
 from ...pointwise import PointwiseTiles
@@ -23,7 +24,7 @@ STRIP = 64  # columns that a warp passes through shared memory at a time
 RING_ALIGNMENT = 1024
 CONTROL_BYTES = 512  # drafts of tensor maps, and barriers
 
-MOST_STAGES, MOST_ACCUMULATORS, LARGEST_CLUSTER = 12, 128, 8
+MOST_STAGES, LARGEST_CLUSTER = 12, 8
 
 
 def workgroups(plan: Plan) -> int:
@@ -50,6 +51,11 @@ def can_keep_b(plan: Plan) -> bool:
         and units % columns <= units // 32
         and typical(plan.tiles) > units
     )
+
+
+def most_sums(sharing: int) -> int:
+    """Of a tile that so many warpgroups share. Three have fewer registers each."""
+    return sharing * WARPGROUP * (128 if sharing < 3 else 64)
 
 
 def consumer_warps(plan: Plan) -> int:
@@ -237,6 +243,12 @@ def is_asynchronous(plan: Plan, side: int) -> bool:
     return not plan.problem.is_fed(side) and gather(plan, side).can_be_asynchronous(
         element_bytes(plan)
     )
+
+
+def is_cached(plan: Plan, side: int) -> bool:
+    access, inner = plan.problem.factors[side], lines_and_length(plan, side)[1]
+    line = min(inner.size, typical(inner.dims[-1].extent)) * element_bytes(plan)
+    return caching.is_cached(access, line, plan.target)
 
 
 def element_bytes(plan: Plan) -> int:

@@ -8,16 +8,15 @@ from .geometry import (
     CONTROL_BYTES,
     DEPTH_BYTES,
     LARGEST_CLUSTER,
-    MOST_ACCUMULATORS,
     MOST_STAGES,
     RING_ALIGNMENT,
     SLAB,
     WARP_ROWS,
-    WARPGROUP,
     can_keep_b,
     drain_bytes,
     element_bytes,
     has_room_for_parts,
+    most_sums,
     possible_copies,
     segments_agree,
     slot_bytes,
@@ -43,16 +42,16 @@ def check(plan: Plan) -> None:
     )
     check_boxes(plan, WARP_ROWS)
     require(
-        across == 1 and sharing * schedule.teams in (1, 2),
-        "wgmma needs one or two consumer warpgroups, stacked along M",
+        across == 1 and sharing * schedule.teams <= 3 and schedule.teams <= 2,
+        "wgmma needs one to three consumer warpgroups, stacked along M",
         "set workers = [1, 1], or workers = [2, 1] with teams = 1",
     )
     require(
         rows % (SLAB * sharing) == columns % 16 == depth * element_bytes(plan) % DEPTH_BYTES == 0
-        and rows * columns <= MOST_ACCUMULATORS * WARPGROUP * sharing,
+        and rows * columns <= most_sums(sharing),
         f"{sharing} warpgroups cannot hold a tile of {list(schedule.tile)}",
         f"make it a multiple of {[SLAB * sharing, 16, DEPTH_BYTES // element_bytes(plan)]}, "
-        f"with at most {MOST_ACCUMULATORS * WARPGROUP * sharing} outputs",
+        f"with at most {most_sums(sharing)} outputs",
     )
     require(suits_tail(plan), "a tail needs every channel of a pixel", "widen the tile")
     require(segments_agree(plan), "the two sums need different copies", "change the boxes")

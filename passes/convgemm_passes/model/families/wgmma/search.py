@@ -21,11 +21,11 @@ from .cost import CLUSTER_CYCLES
 from .geometry import (
     DEPTH_BYTES,
     LARGEST_CLUSTER,
-    MOST_ACCUMULATORS,
     SLAB,
     WARP_ROWS,
     cluster_units,
     has_room_for_parts,
+    most_sums,
     segments_agree,
     suits_tail,
 )
@@ -33,13 +33,14 @@ from .halos import Choice
 from .memory import promote
 
 # Rows of a tile, warpgroups that share it, teams.
-_ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2))
+_ARRANGEMENTS = ((128, 2, 1), (256, 2, 1), (64, 1, 2), (128, 1, 2), (256, 1, 2), (192, 3, 1))
+_LONG_SUM = 6  # steps
 
 
 def candidates(problem: Contraction, target: Target, shortlist: int = 160) -> Iterator[Schedule]:
     plain, haloed = list[tuple[float, Plan]](), list[tuple[float, Plan]]()
     for rows, sharing, teams in _ARRANGEMENTS:
-        most = min(2 * MOST_ACCUMULATORS * SLAB * sharing // rows, 256)
+        most = min(most_sums(sharing) // rows, 256)
         m = [(rows, box) for box in _row_boxes(problem, 0, rows)]
         n, arrangement = _widths(problem, most), ((sharing, 1), teams)
         for choices in itertools.product(m, n, _depths(problem)):
@@ -69,6 +70,8 @@ def _estimates(
     if problem.pooling and not Windows.of(problem, plan.tilings[0]).fit(WARP_ROWS):
         return
     tiles, steps = typical(plan.tiles), plan.steps
+    if workers[0] == 3 and steps < _LONG_SUM:  # No other team's products hide their epilogue.
+        return
     step = depth * max(rows * columns / 2048, (rows + columns) / 32) + 20
     for splits in split_choices(problem, tiles, steps, units):
         estimate = ceil_div(tiles * splits, units) * ceil_div(steps, splits) * step

@@ -26,7 +26,8 @@ def with_variants(problem: Contraction, target: Target) -> Schedule:
 
     costs: dict[Schedule, list[float]] = {}
     for scale in _SEARCHED:
-        found = [(cost(x, scale), x) for x in candidates(sizes[scale], target)]
+        # They share their threads too.
+        found = [(cost(x, scale), x) for x in candidates(sizes[scale], target) if x.workers[0] < 3]
         found.sort(key=lambda entry: entry[0])
         # Variants share their splits, so each count of them needs finalists of its own.
         unsplit = [entry for entry in found if entry[1].splits == 1]
