@@ -167,6 +167,7 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     model, images = network.build()
     expected, right = reference(model, images), True
     driver = driver_of(arguments.target)
+    times: dict[str, float] = {}
     on_device = runtime.to_device(images, driver)
     for exporter in arguments.exporters:
         module = modules[exporter]
@@ -174,10 +175,8 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
             torch.cuda.synchronize()  # IREE's pool then gives back what it no longer uses.
         before = used_bytes()
         call = partial(runtime.load(module.vmfb, driver).main, on_device)
-        name, duration = (
-            f"{exporter}, compiled in {module.seconds:.0f} s",
-            milliseconds(call, arguments.calls),
-        )
+        name = f"{exporter}, compiled in {module.seconds:.0f} s"
+        times[exporter] = duration = milliseconds(call, arguments.calls)
         print_memory(exporter, used_bytes() - before)
         right &= report(name, duration, torch.from_numpy(runtime.to_host(call())), expected)
         if arguments.profile:
@@ -187,7 +186,9 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
         with torch.no_grad():  # Freezing applies only to inference.
             print_memory("PyTorch, eager", eager_bytes(model, images))
             peer = torch_compiled(model, images)
-            report(PEER, milliseconds(peer, arguments.calls), peer(), expected)
+            duration = milliseconds(peer, arguments.calls)
+            report(PEER, duration, peer(), expected)
+        print("  " + ", ".join(f"{x} {duration / y:.2f}x" for x, y in times.items()), flush=True)
     return right
 
 

@@ -112,3 +112,24 @@ def test_a_cluster_adds_its_splits(layer, place):
 def test_lines_that_start_anywhere(layer, direction):
     with forcing.schedule("wgmma"):
         support.check_layer(replace(layer, direction=direction))
+
+
+@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
+@pytest.mark.parametrize("place", [0, 1 / 3, 2 / 3, 1])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        square(32, 128, 136, 29, 3),
+        square(2, 640, 75, 13, 1, dtype="bf16"),
+        square(8, 64, 64, 40, 3, direction="dgrad"),
+        square(8, 96, 192, 20, 3, direction="wgrad"),
+        square(16, 256, 96, 14, 3, dtype="i8", requantised=True),
+    ],
+)
+def test_three_warpgroups_share_a_tile(layer, place):
+    def pick(found):
+        three = [x for x in found if x.workers[0] == 3]
+        return three[round(place * (len(three) - 1))]
+
+    with forcing.schedule("wgmma", pick=pick):
+        support.check_layer(layer)

@@ -43,6 +43,15 @@
 // HALO: box_dim{{.*}} 1, 10;
 // HALO: expect_tx{{.*}} 20480;
 
+// Three warpgroups share a tile of 192 rows, and keep the registers that they start with.
+// RUN: iree-compile %sm_90 --compile-to=preprocessing %S/Inputs/conv.mlir \
+// RUN:   | iree-opt --iree-cuda-target=sm_90 --convgemm-describe-targets %to_tile \
+// RUN:   | sed -E 's/schedule = \{[^}]*\}/schedule = {boxes = [[1, 1, 1], [128], [1, 1, 64]], family = "wgmma", tile = [192, 128, 64], workers = [3, 1]}/' \
+// RUN:   | iree-opt %from_tile --convgemm-emit-kernels | FileCheck %s --check-prefix=THREE
+// THREE: workgroup_size = [512, 1, 1]
+// THREE-NOT: setmaxnreg
+// THREE: m64n128k16
+
 // f32 takes three TF32 products, unless one is allowed.
 // RUN: sed s/f16/f32/g %S/Inputs/conv.mlir | iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing - \
 // RUN:   | FileCheck %s --check-prefixes=F32,HALVES

@@ -10,7 +10,7 @@
 // RUN: sed -E 's/schedule = \{[^}]*\}/schedule = {boxes = [], copies = ["shared", "shared"], family = "packed", stages = 2, tile = [8, 1, 4, 1, 3, 3], workers = [2, 1, 1, 16, 1, 1]}/' %t.tile > %t.packed
 // RUN: iree-opt %from_tile --convgemm-emit-kernels %t.packed | FileCheck %s --check-prefix=PACKED
 // PACKED: workgroup_size = [64, 1, 1]
-// PACKED: cp.async.cg.shared.global
+// PACKED: cp.async.ca.shared.global
 // PACKED: ldmatrix.sync.aligned
 // PACKED: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
 // The sums that an inserted zero has spoilt are done again.
@@ -20,7 +20,7 @@
 // RUN: sed 's/"packed"/"window"/; s/tile = \[8/tile = [4/' %t.packed > %t.window
 // RUN: iree-opt %from_tile --convgemm-emit-kernels %t.window | FileCheck %s --check-prefix=HALO
 // HALO: workgroup_size = [32, 1, 1]
-// HALO: cp.async.cg.shared.global
+// HALO: cp.async.ca.shared.global
 // HALO: gpu.barrier
 // HALO: math.fma
 // HALO-NOT: mma.sync
