@@ -63,6 +63,14 @@ def inception(x, w, b):
     return F.avg_pool2d(torch.cat(branches, 1), 2)
 
 
+def densenet(x, w, b):
+    features = [conv(x, w)]
+    for i in range(4):
+        y = torch.cat(features, 1).relu()
+        features.append(conv(y, torch.cat([w[:4]] * 2, 1)[:, : 16 + 4 * i]))
+    return conv(torch.cat(features, 1), torch.cat([w, -w], 1))
+
+
 def softmax_by_hand(x, w, b):
     y = conv(x, w)
     e = (y - y.amax(1, keepdim=True)).exp()
@@ -86,6 +94,7 @@ BLOCKS = {
     squeeze_and_excite: ({"conv": 3, "pool": 1, "map": 1}, 0),
     unet: ({"conv": 3}, 0),
     inception: ({"conv": 3, "pool": 2}, 1),
+    densenet: ({"conv": 6, "map": 4}, 0),
     softmax_by_hand: ({"conv": 2, "rows": 1}, 0),
     rms_norm: ({"conv": 4, "rows": 1, "pool": 1}, 0),
     group_norm: ({"conv": 2, "pool": 2, "map": 1}, 4),
@@ -129,7 +138,7 @@ def test_a_block_is_right_fused_and_unfused(block):
 
 
 @pytest.mark.parametrize(
-    "block", [convnext, unet, head, group_norm], ids=lambda block: block.__name__
+    "block", [convnext, unet, densenet, head, group_norm], ids=lambda block: block.__name__
 )
 def test_a_block_takes_any_batch(block):
     case = export(block, *inputs(batch=3), dynamic={0: [0]})

@@ -3,37 +3,62 @@
 A pooling that also reads such a result reads it there.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 
 from iree.compiler import ir
 
-from ..diagnostics import located
+from ..diagnostics import CompileError, located
 from ..kernels.builder import join
 from ..model.conv import Part
+from ..model.target import Target
 from ..model.types import BYTES
 from ..options import Options
-from . import conv_op, edit, shapes
+from . import conv_op, copies, edit, shapes
 from .constants import Constants
 from .conv_op import ConvOp
+from .match import Unsupported
+from .targets import read_target
 
 _VECTOR_BYTES = 16
 
 
 def join_results(module: ir.Operation, options: Options) -> None:
-    constants = Constants(module)
+    if not edit.operations(module, conv_op.NAME):
+        return
+    constants, target = Constants(module), read_target(module)
+    _nest(edit.operations(module, "tensor.concat"))
     for concat in edit.operations(module, "tensor.concat"):
         with located(concat):
-            _join(concat, constants)
+            _join(concat, constants, target)
 
 
-def _join(concat: ir.Operation, constants: Constants) -> None:
+def _nest(concats: list[ir.Operation]) -> None:
+    """One that repeats an earlier one and adds a part, as in DenseNet, starts with that one."""
+    known: dict[tuple[object, ...], ir.Operation] = {}
+    for op in concats:
+        key = op.block, str(op.attributes["dim"]), *op.operands
+        if (earlier := known.get(key[:-1])) and len(op.operands) > 2:
+            parts = [earlier.result, list(op.operands)[-1]]
+            place = {"loc": op.location, "ip": ir.InsertionPoint(op)}
+            axis = {"dim": op.attributes["dim"]}
+            nested = ir.Operation.create(op.name, [op.result.type], parts, axis, **place)
+            op.result.replace_all_uses_with(nested.result)
+            op.erase()
+            op = nested
+        known[key] = op
+
+
+def _join(concat: ir.Operation, constants: Constants, target: Target) -> None:
     *outer, pitch = edit.shape(concat.result)
     lengths = [edit.shape(x)[-1] or 0 for x in concat.operands]
     if ir.IntegerAttr(concat.attributes["dim"]).value != len(outer) or pitch != sum(lengths):
         return
     starts = accumulate(lengths, initial=0)
     parts = [Part(start, length, pitch) for start, length in zip(starts, lengths, strict=False)]
+    for i, each in enumerate(parts):
+        _copy_by_kernel(concat, i, each, constants, target)
     pairs = list(zip(concat.operands, parts, strict=True))
     placed = {x: part for x, part in pairs if _can_place(x, part, concat) and x not in constants}
     if not placed or 0 in lengths:
@@ -66,17 +91,38 @@ def _join(concat: ir.Operation, constants: Constants) -> None:
     edit.erase_unused([concat.result, *(op.result for op in readers)])
 
 
+def _copy_by_kernel(
+    concat: ir.Operation, i: int, part: Part, constants: Constants, target: Target
+) -> None:
+    """A result that must also be elsewhere. IREE's own copy is slow."""
+    value = concat.operands[i]
+    stored = edit.producer(value, conv_op.NAME) and value not in constants
+    if (
+        stored
+        and part.length
+        and _fits(value, part, concat)
+        and not _can_place(value, part, concat)
+    ):
+        with suppress(Unsupported, CompileError):
+            kernel = copies.copy_of(concat, value, len(edit.shape(value)) - 1, target)
+            kernel = copies.with_parameters(kernel, concat)
+            concat.operands[i] = kernel.create(concat, concat.location)
+
+
+def _fits(value: ir.Value, part: Part, concat: ir.Operation) -> bool:
+    width = BYTES[edit.element_type(value)]
+    aligned = all(n * width % _VECTOR_BYTES == 0 for n in (part.start, part.length, part.pitch))
+    return aligned and edit.shape(value)[:-1] == edit.shape(concat.result)[:-1]
+
+
 def _can_place(value: ir.Value, part: Part, concat: ir.Operation) -> bool:
     op = edit.producer(value, conv_op.NAME)
     if op is None or op.block != concat.block or list(concat.operands).count(value) > 1:
         return False
-    width, kernel = BYTES[edit.element_type(value)], ConvOp.read(op)
-    aligned = all(n * width % _VECTOR_BYTES == 0 for n in (part.start, part.length, part.pitch))
-    same = edit.shape(value)[:-1] == edit.shape(concat.result)[:-1]
+    kernel = ConvOp.read(op)
     others = (x for x in edit.users(value) if x != concat)
     return (
-        aligned
-        and same
+        _fits(value, part, concat)
         and not kernel.destination
         and all(_reads_part(x, value, concat) for x in others)
     )

@@ -32,8 +32,13 @@ def copy_of(op: ir.Operation, tensor: ir.Value, axis: int, target: Target) -> Co
     return ConvOp(problem, (tensor,), ())
 
 
+def with_parameters(copy: ConvOp, before: ir.Operation) -> ConvOp:
+    (tensor,) = copy.tensors
+    dynamic = (i for i, size in enumerate(edit.shape(tensor)) if size is None)
+    extents = (shapes.as_value(before, shapes.extent(before, tensor, i)) for i in dynamic)
+    return replace(copy, parameters=tuple(extents))
+
+
 def with_extents(chain: Chain) -> Chain:
-    dynamic = (i for i, size in enumerate(edit.shape(chain.start)) if size is None)
     last = list(chain.layouts)[-1].owner.operation
-    extents = (shapes.as_value(last, shapes.extent(last, chain.start, i)) for i in dynamic)
-    return replace(chain, kernel=replace(chain.kernel, parameters=tuple(extents)))
+    return replace(chain, kernel=with_parameters(chain.kernel, last))

@@ -51,33 +51,25 @@ def _body(ring: Ring) -> None:
         ring.initialise([copy.arrivals for copy in copies])
     kernel.effect("nvvm.barrier")
 
-    # A copy through registers keeps the producer busy, while the consumers have nothing to do yet.
-    helped = plan.schedule.resident and [*map(type, copies[:2])] == [PlainCopy, AsyncCopy]
-
-    # The three warpgroups share 504 registers a thread.
+    # With two consumers, the three warpgroups share 504 registers a thread.
     producer_registers = 40 if engines == copies else 136
     with kernel.when(less(warp, 4)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.dec.sync.aligned.u32 {producer_registers};")
-        _produce(ring, copies, warp, preloads=plan.schedule.resident and not helped)
+        _produce(ring, copies, warp)
     with kernel.when(less(3, warp)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.inc.sync.aligned.u32 {(504 - producer_registers) // 2};")
         consumer = natural(warp - kernel.constant(4), warps)
         team = consumer // (4 * plan.schedule.workers[0])
         sync = ConsumerSync(ring, team, not any(isinstance(copy, AsyncCopy) for copy in copies))
-        if helped:
-            with kernel.when(less(consumer, 4)):
-                main_loop.preload(kernel, plan, copies[1::2])
         leaving.prepare(consumer)
         if plan.schedule.resident:
             sync.wait_for(ring.preloaded, 0)
         main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, leaving, consumer), team=team))
 
 
-def _produce(
-    ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index, preloads: bool
-) -> None:
+def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index) -> None:
     """A tensor copy is one warp's work, and a gather is the whole warpgroup's."""
     kernel, plan = ring.kernel, ring.plan
     for i, copy in enumerate(copies):
@@ -90,7 +82,7 @@ def _produce(
         chosen = [copy for i, copy in enumerate(copies) if i % 2 in sides]
         main_loop.run(kernel, plan, Role(ProducerSync(ring), chosen))
 
-    if preloads:
+    if plan.schedule.resident:
         with kernel.when(copies[1].takes_part):
             main_loop.preload(kernel, plan, copies[1::2])
     if all(isinstance(copies[side], TensorCopy) for side in geometry.streamed(plan)):
