@@ -9,7 +9,7 @@ PACKAGE := pyproject.toml CMakeLists.txt plugin/convgemm.pth $(wildcard plugin/n
 LAVAPIPE ?= build/lavapipe
 LAVAPIPE_DRIVER := $(abspath $(LAVAPIPE))/share/vulkan/icd.d/lvp_icd.$(shell uname -m).json
 
-.PHONY: demo test test-cooperative lint clean
+.PHONY: demo test test-cooperative test-install lint clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python samples/resnet50.py $(IMAGE)
@@ -22,6 +22,10 @@ test: $(VENV)/installed-test
 test-cooperative: $(VENV)/installed-test $(LAVAPIPE_DRIVER)
 	CONVGEMM_TEST_TARGET=llvmpipe-cooperative VK_DRIVER_FILES=$(LAVAPIPE_DRIVER) \
 	  $(BIN)/pytest test/e2e/test_cooperative.py
+
+# Needs micromamba too, for each version of Python.
+test-install: $(VENV)/installed-test
+	$(BIN)/pytest test/install/test_install.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check
