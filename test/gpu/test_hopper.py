@@ -71,6 +71,16 @@ def test_a_halo_serves_a_row_of_taps(layer, direction):
         support.check_layer(replace(layer, direction=direction))
 
 
+def among(wanted, place):
+    """Picks a wanted schedule: the first at a `place` of 0, the last at 1."""
+
+    def pick(found):
+        chosen = [x for x in found if wanted(x)]
+        return chosen[round(place * (len(chosen) - 1))]
+
+    return pick
+
+
 def square(n, c, k, size, taps, **others):
     pad = ((taps // 2,) * 2,) * 2
     return Layer(n, c, k, 1, (size,) * 2, (taps,) * 2, (1, 1), (1, 1), pad, **others)
@@ -89,11 +99,7 @@ def square(n, c, k, size, taps, **others):
     ],
 )
 def test_a_cluster_adds_its_splits(layer, place):
-    def pick(found):
-        clustered = [x for x in found if x.clustered]
-        return clustered[round(place * (len(clustered) - 1))]
-
-    with forcing.schedule("wgmma", pick=pick):
+    with forcing.schedule("wgmma", pick=among(lambda x: x.clustered, place)):
         support.check_layer(layer)
 
 
@@ -127,9 +133,5 @@ def test_lines_that_start_anywhere(layer, direction):
     ],
 )
 def test_three_warpgroups_share_a_tile(layer, place):
-    def pick(found):
-        three = [x for x in found if x.workers[0] == 3]
-        return three[round(place * (len(three) - 1))]
-
-    with forcing.schedule("wgmma", pick=pick):
+    with forcing.schedule("wgmma", pick=among(lambda x: x.workers[0] == 3, place)):
         support.check_layer(layer)

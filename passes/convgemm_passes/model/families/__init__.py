@@ -143,9 +143,7 @@ def _can_fuse(family: Family, problem: Contraction) -> bool:
         return replace(problem, tail=None, head=None, outlets=()).is_plain
     if problem.head or (problem.pooling and problem.pooling.is_global):
         return False
-    if family is fma:
-        return problem.tail is None
-    return family is wgmma or (family is matrix and problem.tail is None)
+    return family is wgmma or (family in (fma, matrix) and problem.tail is None)
 
 
 def ranked(problem: Contraction, target: Target, most: int | None = None) -> list[Schedule]:
