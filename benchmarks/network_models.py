@@ -1,10 +1,12 @@
 """Networks with seeded weights, and their exports as users make them. Needs torchvision."""
 
+import copy
 import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
 
+import onnx
 import torch
 import torchvision
 from iree.turbine import aot
@@ -76,3 +78,18 @@ def export(model: nn.Module, images: torch.Tensor, exporter: str, folder: Path) 
     command = ["-m", "iree.compiler.tools.import_onnx", "model.onnx", "-o", "model.mlir"]
     subprocess.run([sys.executable, *command], cwd=folder, check=True)
     return folder / "model.mlir"
+
+
+def as_exported(model: nn.Module, source: Path) -> nn.Module:
+    """The model that `export` wrote. ONNX's has batch norm folded in, and rounded to f16."""
+    if not source.with_suffix(".onnx").exists():
+        return model
+    stored = onnx.load(source.with_suffix(".onnx")).graph.initializer
+    tensors = {x.name: torch.tensor(onnx.numpy_helper.to_array(x)) for x in stored}
+    model = copy.deepcopy(model)
+    for (path, layer), (following, norm) in pairwise(list(model.named_modules())):
+        if isinstance(norm, nn.BatchNorm2d) and f"{path}.weight_bias" in tensors:
+            layer.weight = nn.Parameter(tensors[f"{path}.weight"], requires_grad=False)
+            layer.bias = nn.Parameter(tensors[f"{path}.weight_bias"], requires_grad=False)
+            model.set_submodule(following, nn.Identity())
+    return model

@@ -17,22 +17,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import iree.compiler
+import numpy as np
 import torch
 import torch._inductor.config
 from torch import nn
 
 from convgemm import runtime
 from convgemm.devices import driver_of, target_flags
-from network_models import export, seeded_images, seeded_model
+from network_models import as_exported, export, seeded_images, seeded_model
 
 NETWORKS = (
     *("resnet50:1", "resnet50:32", "resnet50:128", "mobilenet_v2:128", "resnext50_32x4d:64"),
     *("efficientnet_b0:64", "convnext_tiny:128", "unet:8"),
 )
 PEER = "torch.compile"
-PROFILED_CALLS = 20
+PROFILED_CALLS, ROUNDS = 20, 5
 TOLERANCE = 1e-2  # For some fifty layers that each round to f16.
 
 
@@ -55,6 +57,7 @@ class Network:
 class Compiled:
     vmfb: bytes
     seconds: float
+    expected: np.ndarray  # in f32, from the model as it was exported
 
 
 def compile_network(network: Network, exporter: str, target: str, flags: list[str]) -> Compiled:
@@ -64,14 +67,14 @@ def compile_network(network: Network, exporter: str, target: str, flags: list[st
     if exporter == PEER:
         with torch.no_grad():
             torch_compiled(model, images)()
-        return Compiled(b"", 0)
+        return Compiled(b"", 0, reference(model, images).numpy())
     with tempfile.TemporaryDirectory() as folder:
         source = export(model, images, exporter, Path(folder))
         start = time.perf_counter()
         vmfb = iree.compiler.compile_file(str(source), extra_args=flags)
-    compiled = Compiled(vmfb, time.perf_counter() - start)
+        seconds, model = time.perf_counter() - start, as_exported(model, source)
     runtime.load(vmfb, driver_of(target))
-    return compiled
+    return Compiled(vmfb, seconds, reference(model, images).numpy())
 
 
 def reference(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
@@ -138,10 +141,10 @@ def milliseconds(call: Callable[[], object], calls: int) -> float:
     return statistics.median(times[calls // 10 :]) * 1e3
 
 
-def report(name: str, duration: float, actual: torch.Tensor, expected: torch.Tensor) -> bool:
+def report(name: str, duration: float, actual: np.ndarray, expected: np.ndarray) -> bool:
     """Prints a result and returns whether it is right: each error against magnitude plus RMS."""
-    scale = expected.abs() + expected.square().mean().sqrt()
-    error = float(((actual.cpu().float() - expected).abs() / scale).max())
+    scale = abs(expected) + np.sqrt(np.mean(expected**2))
+    error = float(np.max(abs(actual - expected) / scale))
     right = error <= TOLERANCE
     print(f"  {name:30}{duration:9.3f} ms  error {error:.1e}  {'right' if right else 'WRONG'}")
     return right
@@ -165,30 +168,31 @@ def print_profile(call: Callable[[], object]) -> None:
 def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.Namespace) -> bool:
     print(f"{network.name}, f16, batch {network.batch}, {network.side}x{network.side}", flush=True)
     model, images = network.build()
-    expected, right = reference(model, images), True
-    driver = driver_of(arguments.target)
-    times: dict[str, float] = {}
+    driver, calls = driver_of(arguments.target), dict[str, Callable[[], Any]]()
     on_device = runtime.to_device(images, driver)
     for exporter in arguments.exporters:
-        module = modules[exporter]
         if driver == "cuda":
             torch.cuda.synchronize()  # IREE's pool then gives back what it no longer uses.
         before = used_bytes()
-        call = partial(runtime.load(module.vmfb, driver).main, on_device)
-        name = f"{exporter}, compiled in {module.seconds:.0f} s"
-        times[exporter] = duration = milliseconds(call, arguments.calls)
+        calls[exporter] = partial(runtime.load(modules[exporter].vmfb, driver).main, on_device)
+        milliseconds(calls[exporter], 3)
         print_memory(exporter, used_bytes() - before)
-        right &= report(name, duration, torch.from_numpy(runtime.to_host(call())), expected)
-        if arguments.profile:
-            print_profile(call)
-        del call
     if arguments.peer:
         with torch.no_grad():  # Freezing applies only to inference.
             print_memory("PyTorch, eager", eager_bytes(model, images))
-            peer = torch_compiled(model, images)
-            duration = milliseconds(peer, arguments.calls)
-            report(PEER, duration, peer(), expected)
-        print("  " + ", ".join(f"{x} {duration / y:.2f}x" for x, y in times.items()), flush=True)
+            calls[PEER] = torch_compiled(model, images)
+    rounds = [[milliseconds(x, arguments.calls) for x in calls.values()] for _ in range(ROUNDS)]
+    times, right = dict(zip(calls, np.median(rounds, axis=0), strict=True)), True
+    for side in arguments.exporters:
+        name, result = f"{side}, compiled in {modules[side].seconds:.0f} s", calls[side]()
+        right &= report(name, times[side], runtime.to_host(result), modules[side].expected)
+        del result
+        if arguments.profile:
+            print_profile(calls[side])
+    if arguments.peer:
+        report(PEER, times[PEER], calls[PEER]().cpu().numpy(), modules[PEER].expected)
+        ratios = (f"{x} {times[PEER] / times[x]:.2f}x" for x in arguments.exporters)
+        print("  " + ", ".join(ratios), flush=True)
     return right
 
 
@@ -198,7 +202,7 @@ def main() -> int:
     add("networks", nargs="*", default=NETWORKS, metavar="NAME:BATCH[:SIDE]")
     add("--target", default="sm_90", help="a CUDA or Vulkan target")
     add("--exporters", nargs="+", default=["turbine"], choices=["turbine", "onnx"])
-    add("--calls", type=int, default=220, help="of which the first tenth warm up")
+    add("--calls", type=int, default=50, help="in a round, of which the first tenth warm up")
     add("--jobs", type=int, default=1, help="networks to compile at once, ahead of any timing")
     add("--profile", action="store_true", help="print the GPU time of each kernel")
     add("--peer", action="store_true", help="time torch.compile too")
