@@ -82,9 +82,8 @@ def main() -> int:
             row["family"] == "dense",
         )
         for target, direction, (layer, row) in itertools.product(
-            arguments.targets, arguments.directions, read_table(arguments.table)
+            arguments.targets, arguments.directions, read_table(arguments.table, arguments.match)
         )
-        if re.search(arguments.match, f"{layer.name} {row['family']}")
     ]
     with multiprocessing.get_context("fork").Pool() as pool:
         clean = pool.map(report, jobs, chunksize=1)

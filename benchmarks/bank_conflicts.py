@@ -7,7 +7,6 @@ import argparse
 import csv
 import math
 import multiprocessing
-import re
 import subprocess
 import sys
 import tempfile
@@ -101,8 +100,7 @@ def main() -> None:
     parser.add_argument("--target", default="sm_90")
     parser.add_argument("--run", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    table = read_table(Path(__file__).parent / "shapes.tsv")
-    layers = [x for x, row in table if re.search(arguments.match, f"{x.name} {row['family']}")]
+    layers = [x for x, _ in read_table(Path(__file__).parent / "shapes.tsv", arguments.match)]
     if arguments.run:
         return run(layers, arguments.run)
 

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,8 +137,8 @@ def error_ratio(actual: torch.Tensor, expected: torch.Tensor, dtype: str) -> flo
     return float(torch.where(errors == 0, 0, errors / allowed).nan_to_num_(math.inf).max())
 
 
-def read_table(path: Path) -> list[tuple[Layer, dict[str, str]]]:
-    """Each row as a layer, beside all of its columns."""
+def read_table(path: Path, match: str = "") -> list[tuple[Layer, dict[str, str]]]:
+    """Each row whose name and family `match` finds, as a layer beside all of its columns."""
 
     def layer(row: dict[str, str]) -> Layer:
         axes = [row[name].split("x") for name in ("size", "filter", "stride", "dilation")]
@@ -150,4 +151,5 @@ def read_table(path: Path) -> list[tuple[Layer, dict[str, str]]]:
         )
 
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return [(layer(row), row) for row in csv.DictReader(file, delimiter="\t")]
+        rows = [(layer(row), row) for row in csv.DictReader(file, delimiter="\t")]
+    return [(x, row) for x, row in rows if re.search(match, f"{x.name} {row.get('family', '')}")]

@@ -6,7 +6,6 @@ Every result is checked against PyTorch in float64. Needs a CUDA build of PyTorc
 import argparse
 import math
 import multiprocessing
-import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -144,9 +143,8 @@ def main() -> int:
     rows = [
         Row(replace(layer, direction=direction, **settings), columns.get("family", "dense"))
         for direction in arguments.directions
-        for layer, columns in read_table(arguments.table)
-        if re.search(arguments.match, f"{layer.name} {columns.get('family', '')}")
-        and (not arguments.plain or (layer.groups, len(layer.size)) == (1, 2))
+        for layer, columns in read_table(arguments.table, arguments.match)
+        if not arguments.plain or (layer.groups, len(layer.size)) == (1, 2)
     ]
     allowed = [f"--convgemm-allow-{method}" for method in arguments.allow]
     builds = [(arguments.target, ["--iree-plugin=convgemm", "--convgemm-strict", *allowed])]

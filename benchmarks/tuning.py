@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import re
 import statistics
 import subprocess
 import sys
@@ -61,10 +60,9 @@ def main() -> None:
     parser.add_argument("--db", type=Path, help="to keep, and to resume from")
     arguments = parser.parse_args()
 
-    random, table = Random(arguments.seed), read_table(Path(__file__).parent / "shapes.tsv")
-    layers = [drawn(random) for _ in range(arguments.draw)] or [
-        x for x, row in table if re.search(arguments.match, f"{x.name} {row['family']}")
-    ]
+    table = read_table(Path(__file__).parent / "shapes.tsv", arguments.match)
+    random = Random(arguments.seed)
+    layers = [drawn(random) for _ in range(arguments.draw)] or [x for x, _ in table]
     with tempfile.TemporaryDirectory() as folder:
         db = arguments.db or Path(folder, "tuned.json")
         choices = tune(layers, db, arguments.target, 50)

@@ -7,7 +7,6 @@ checked against PyTorch in float64.
 import argparse
 import math
 import multiprocessing
-import re
 import statistics
 import sys
 import time
@@ -100,8 +99,7 @@ def main() -> int:
     arguments = parser.parse_args()
     layers = [
         replace(layer, direction=arguments.direction, dtype=arguments.dtype)
-        for layer, row in read_table(arguments.table)
-        if re.search(arguments.match, f"{layer.name} {row.get('family', '')}")
+        for layer, _ in read_table(arguments.table, arguments.match)
     ]
     builds = [["--iree-plugin=convgemm", "--convgemm-strict"], *STOCK_FLAGS * arguments.stock]
     with ProcessPoolExecutor(mp_context=_FORK) as pool:

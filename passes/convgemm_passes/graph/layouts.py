@@ -91,8 +91,9 @@ def _leaves(tensor: ir.Value, depth: int = 8) -> bool:
 
 
 def _keeps_order(op: ir.Operation) -> bool:
-    step = Elementwise.of(op)
-    orders = ([x for x in axes if x is not None] for _, axes in step.reads) if step else [[1, 0]]
+    if not (step := Elementwise.of(op)):
+        return False
+    orders = ([x for x in axes if x is not None] for _, axes in step.reads)
     return all(order == sorted(order) for order in orders)
 
 

@@ -1,6 +1,6 @@
 """Moves through a tiled space: division once, then only increments and carries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..model.size import divides
@@ -32,6 +32,14 @@ def digits(number: Index, radices: Sequence[Index]) -> list[Index]:
         number, digit = divmod(number, radix)
         result.insert(0, digit)
     return [number, *result]
+
+
+def numbered(places: Iterable[tuple[Index, Index]]) -> Index:
+    """The inverse of `digits`. Each digit comes with its radix."""
+    number: Index = 0
+    for digit, radix in places:
+        number = number * radix + digit
+    return number
 
 
 class Walk:

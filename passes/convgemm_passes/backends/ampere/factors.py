@@ -1,15 +1,15 @@
 """Factors that are read by predicated loads, and copied by cp.async."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ...kernels import vectors
-from ...kernels.builder import Flag, Index, Value, split_constant
-from ...kernels.tensor import Tensor
+from ...kernels.builder import Flag, Index, Value
 from ...kernels.thin.factors import Factor
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.walk import Point
 from ...model.types import BYTES, stored
-from ..ptx import address, cp_async, ptx, registers
+from ..ptx import address, ptx, registers
+from .gather import copy_async, source_of
 
 
 class AmpereFactor(Factor):
@@ -42,7 +42,7 @@ class AmpereFactor(Factor):
     def _load(self, point: Point) -> Value:
         """A select after a plain load would cost an instruction for each word."""
         kernel, count = self.frame.kernel, max(self._size // 4, 1)
-        source, more, valid = _source(self.tensor, [point])
+        source, more, valid = source_of(self.tensor, [point])
         dtype = stored(self.tensor.access.dtype)
         if valid is False:
             return kernel.constant(0, vectors.vector_type(dtype, self.tensor.vector))
@@ -53,24 +53,3 @@ class AmpereFactor(Factor):
         if self._size < 4:
             words = [kernel.cast("trunci", words[0], f"i{8 * self._size}")]
         return vectors.reinterpreted(vectors.concatenate(words), dtype, self.tensor.vector)
-
-
-def copy_async(
-    tensor: Tensor, points: Sequence[Point], place: Index, when: Flag, cached: bool = False
-) -> None:
-    """One vector, or zeros where nothing lies."""
-    kernel, size = tensor.kernel, tensor.vector * BYTES[tensor.access.dtype]
-    (source, more, valid), (target, further) = _source(tensor, points), split_constant(place)
-    text = f"{cp_async(size, cached)} [$0+{further}], [$1+{more}], {size}, !$2;"
-    ptx(kernel, text, target, source, kernel.flag(valid), when=when)
-
-
-def _source(tensor: Tensor, points: Sequence[Point]) -> tuple[Index, int, Flag]:
-    """An address, as a register and a constant."""
-    kernel, size = tensor.kernel, tensor.vector * BYTES[tensor.access.dtype]
-    offset, valid = tensor.locate(points)
-    varying, constant = split_constant(offset)
-    if abs(constant * size) >= 1 << 23:
-        varying, constant = offset, 0
-    source = address(kernel, tensor.memref, "i64") + kernel.widened(varying, "i64") * size
-    return source, constant * size, valid

@@ -9,12 +9,12 @@ from ...kernels.tensor import masked
 from ...kernels.thin.factors import Factor, visit
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.thin.head import Head
-from ...kernels.walk import Point, digits
+from ...kernels.walk import Point, digits, numbered
 from ...model.families.thin.sweep import Sweep
 from ...model.pointwise import CHUNK, ROWS
 from ...model.size import ceil_div
 from ..ptx import address, ptx, registers
-from .factors import copy_async
+from .gather import copy_async
 from .pointwise import products
 
 
@@ -51,9 +51,7 @@ class _MatrixHead(Head):
         start = address(kernel, self._held.memref, "i32")
         with kernel.when(wanted):
             for (*place, channel), present in visit(kernel.thread, sweep, CHUNK):
-                row: Index = 0
-                for x, count in zip(place, counts, strict=False):
-                    row = row * count + x
+                row = numbered(zip(place, counts, strict=False))
                 points = [self._pixel_at(origin, place), Point({k.name: channel})]
                 copy_async(self.tensor, points, start + (row * tiles.pitch + channel) * 2, present)
                 with kernel.when(all_of(present, equal(channel, 0))):

@@ -14,6 +14,7 @@ from ...kernels.thin.factors import Factor
 from ...kernels.thin.frame import Frame, Place
 from ...kernels.thin.redo import Redo
 from ...kernels.thin.results import Results
+from ...kernels.walk import numbered
 from ...model.families.thin.geometry import ROWS, WARP
 from ...model.families.thin.memory import worker_at
 from ...model.families.thin.packing import Instruction
@@ -145,9 +146,8 @@ class Packed:
     def _stage(self, run: int, sums: list[Value]) -> None:
         """A non-finite input spoils a whole row, so one column tells."""
         geometry, tile, runs = self._frame.geometry, self._holders[2].tile, self._block.runs[2]
-        lane, width, part = self._fragments.lane, BYTES[tile.dtype], 0
-        for i in geometry.roles.terms:
-            part = part * geometry.workers[i] + self._warp[i]
+        lane, width = self._fragments.lane, BYTES[tile.dtype]
+        part = numbered((self._warp[i], geometry.workers[i]) for i in geometry.roles.terms)
         places = [runs.places.get((run, slot)) for slot in range(8)]
         offsets = [None if x is None else tile.offset_of(x) * width for x in places]
         pairs = [offsets[x % 4 * 2 :][:2] for x in LANES]

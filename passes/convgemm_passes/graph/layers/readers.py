@@ -30,15 +30,18 @@ def joined(host: ConvOp, result: ir.Value, reader: ConvOp) -> ConvOp | None:
         return None
     if (outlet := _outlet(last, reader.problem)) is None or (outlet.combiner and problem.tail):
         return None
-    last = replace(last, outlets=(*last.outlets, outlet))
-    fused = replace(problem, tail=last) if problem.tail else last
+    fused = _with_last(problem, replace(last, outlets=(*last.outlets, outlet)))
     return replace(host, problem=fused, tensors=(*host.tensors, *reader.extras))
 
 
 def unstored(host: ConvOp) -> ConvOp:
     """With its outlets for its only results."""
-    problem, last = host.problem, replace(host.problem.last, stores_result=False)
-    return replace(host, problem=replace(problem, tail=last) if problem.tail else last)
+    last = replace(host.problem.last, stores_result=False)
+    return replace(host, problem=_with_last(host.problem, last))
+
+
+def _with_last(problem: Problem, last: Problem) -> Problem:
+    return replace(problem, tail=last) if problem.tail else last
 
 
 def _outlet(host: Problem, reader: Problem) -> Problem | None:

@@ -2,10 +2,10 @@
 
 from ...model.pointwise import VECTOR
 from .. import pointwise, vectors
-from ..builder import Index, Value
+from ..builder import Value
 from ..epilogue import Evaluator
 from ..tensor import Tensor, masked
-from ..walk import Point
+from ..walk import Point, numbered
 from .factors import Factor
 
 
@@ -48,7 +48,5 @@ class Head(Factor):
     def _pixel(self, point: Point) -> Point:
         """A point of the image, as the pointwise layer numbers it."""
         kernel = self.frame.kernel
-        number: Index = 0
-        for dim in self._dims[:-1]:
-            number = number * kernel.size(dim.extent) + point.values[dim.name]
+        number = numbered((point.values[x.name], kernel.size(x.extent)) for x in self._dims[:-1])
         return pointwise.pixel_at(kernel, self._problem, number).only_if(point.valid)

@@ -7,7 +7,7 @@ from ...model.families.thin.pooling import BUFFERS, Pooling
 from ..builder import Flag, Index, Value
 from ..epilogue import Epilogue
 from ..shared import SharedArray
-from ..walk import Point
+from ..walk import Point, numbered
 from .frame import Frame, Place
 
 _MOST_READS = 16  # that are unrolled
@@ -42,9 +42,7 @@ class WholeImages:
         self._totals: dict[Index, Value] = {}
 
     def add(self, local: Place, points: list[Point], result: Value) -> None:
-        entry: Index = 0
-        for i in self._pooling.kept:
-            entry = entry * self._frame.geometry.box[i] + local[i]
+        entry = numbered((local[i], self._frame.geometry.box[i]) for i in self._pooling.kept)
         terms = [self._totals[entry]] if entry in self._totals else []
         self._totals[entry] = self._epilogue.pooled([*terms, self._epilogue.term(points, result)])
 

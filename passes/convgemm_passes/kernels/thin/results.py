@@ -14,7 +14,7 @@ from ..epilogue import Epilogue, Evaluator
 from ..kernel import Kernel
 from ..shared import SharedArray
 from ..tail import Tail
-from ..walk import Point, digits
+from ..walk import Point, digits, numbered
 from .factors import visit
 from .frame import Frame, Place
 from .pooling import SmallWindows, WholeImages
@@ -119,9 +119,8 @@ class Results:
             part = thread // (geometry.pooling.entries // self._epilogue.length)
             parts = math.prod(self._pooled_sweep().sides)
             return part, parts, less(part, parts)
-        worker, part = worker_at(geometry, geometry.order, thread), 0
-        for i in geometry.pooling.sides:
-            part = part * geometry.workers[i] + worker[i]
+        worker = worker_at(geometry, geometry.order, thread)
+        part = numbered((worker[i], geometry.workers[i]) for i in geometry.pooling.sides)
         return part, int(geometry.pooling.parts), True
 
     def _finish(
@@ -132,12 +131,9 @@ class Results:
             if self._pooling:
                 self._pooling.add(local, points, result)
             return
-        frame, row, column = self._frame, local[0] * 0, local[0] * 0
-        run = self._epilogue.result(sums, operands)
-        for i in frame.roles.pixels:
-            row = row * frame.geometry.box[i] + local[i]
-        for i in frame.roles.columns:
-            column = column * frame.roles.extents[i] + local[i]
+        frame, run = self._frame, self._epilogue.result(sums, operands)
+        row = numbered((local[i], frame.geometry.box[i]) for i in frame.roles.pixels)
+        column = numbered((local[i], frame.roles.extents[i]) for i in frame.roles.columns)
         inside = (less(local[i], frame.roles.extents[i]) for i in frame.roles.columns)
         with frame.kernel.when(all_of(*inside)):
             self._tail.put(row, column, run)

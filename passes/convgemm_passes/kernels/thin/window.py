@@ -15,6 +15,7 @@ from ...model.families.thin.memory import worker_at
 from ...model.size import divides
 from .. import vectors
 from ..builder import Flag, Index, Value, all_of, select
+from ..walk import numbered
 from .factors import Factor
 from .frame import Frame, Place
 from .results import Results
@@ -116,9 +117,8 @@ class Window:
         if not results.is_staged:
             results.finish(origin, self._in_tile(runs.places[run, 0]), vectors.concatenate(sums))
             return
-        part: Index = 0
-        for i in (i for i in geometry.order if i in geometry.roles.summed):
-            part = part * geometry.workers[i] + self._worker[i]
+        summed = (i for i in geometry.order if i in geometry.roles.summed)
+        part = numbered((self._worker[i], geometry.workers[i]) for i in summed)
         corner = part * results.tile.size + results.tile.corner(self._worker)
         offset = corner + results.tile.offset(runs.starts[run].tolist())
         results.array.write(offset, vectors.concatenate(sums))
