@@ -73,13 +73,21 @@ def target(**changes):
 
 
 @contextmanager
-def fused(kind, random=None, family=None):
-    """Some kernel must have this `kind` of fusion. With `random`, it gets any of its schedules."""
-    problems = []
+def watching():
+    """Gives a list, which gains the plan of each dispatch."""
+    plans = []
 
     def get(executables, plan, *others, get=emission._Executables.get):
-        problems.append(plan.problem)
+        plans.append(plan)
         return get(executables, plan, *others)
+
+    with mock.patch.object(emission._Executables, "get", get):
+        yield plans
+
+
+@contextmanager
+def fused(kind, random=None, family=None):
+    """Some kernel must have this `kind` of fusion. With `random`, it gets any of its schedules."""
 
     def choose(problem, target, best=families.choose_tile):
         if (
@@ -91,12 +99,9 @@ def fused(kind, random=None, family=None):
         found = [x for x in families.ranked(problem, target) if family in (None, x.family)]
         return families.undecided(random.choice(found) if random else found[0])
 
-    with (
-        fusion(True),
-        mock.patch.object(emission._Executables, "get", get),
-        mock.patch.object(families, "choose_tile", choose),
-    ):
+    with fusion(True), watching() as plans, mock.patch.object(families, "choose_tile", choose):
         yield
+    problems = [x.problem for x in plans]
     if kind == "divisor":
         assert any(axis.divisor > 1 for x in problems for axis in x.a.axes)
     else:

@@ -14,7 +14,6 @@ import support
 from convgemm.tuning.build import build
 from convgemm.tuning.measure import measure
 from convgemm.tuning.tasks import find_tasks, list_candidates
-from convgemm_passes.graph import emission
 from frontends.cases import arrays, bf16, f16, f32
 from frontends.from_torch import export
 from ptx.host import Interpreter
@@ -252,17 +251,11 @@ def test_tiles_in_either_order_give_the_same_result():
         return conv(conv(conv(y, depthwise, groups=16).softmax(1), dense), dense)
 
     case = export(network, *arrays(f32, (2, 16, 24, 20), (16, 16, 3, 3), (16, 1, 3, 3)))
-    plans = []
-
-    def get(executables, plan, *others, get=emission._Executables.get):
-        plans.append(plan)
-        return get(executables, plan, *others)
-
     with forcing.fusion(False):
         forwards = support.run(case.source, *case.inputs)
         with (
             mock.patch("convgemm_passes.graph.ordering.fills_cache", return_value=True),
-            mock.patch.object(emission._Executables, "get", get),
+            forcing.watching() as plans,
         ):
             alternating = support.run(case.source, *case.inputs)
     assert sum(x.reversible for x in plans) >= 7

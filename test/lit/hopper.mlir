@@ -17,8 +17,9 @@
 // RUN:   | FileCheck %s --check-prefixes=CHECK,GATHER -DRING=148480 -DOUT=18432 -DN=64
 // CHECK: memref<[[RING]]xi8, #gpu.address_space<workgroup>>
 // CHECK: memref<[[OUT]]xi8, #gpu.address_space<workgroup>>
-// CHECK: setmaxnreg.dec
 // TMA: fence.proxy.tensormap::generic.acquire{{.*}}cp.async.bulk.wait_group
+// CHECK: cp.async.bulk.prefetch.L2
+// CHECK: setmaxnreg.dec
 // TMA: cp.async.bulk.tensor.4d
 // GATHER: cp.async.cg.shared.global
 // CHECK: setmaxnreg.inc

@@ -60,7 +60,8 @@ class Interpreter:
             def dispatched(op):
                 arguments = [evaluate(x) for x in op.operands if str(x.type) != "index"]
                 name = op.attributes["entry_points"][0].value[0]
-                return self._dispatch(name, arguments)[-len(op.results) :]
+                buffers = self._dispatch(name, arguments)
+                return [buffers[x.value] for x in op.attributes["tied_operands"]]
 
             return [evaluate(x) for x in list(body)[-1].operands]
 
@@ -103,7 +104,7 @@ class Interpreter:
         raise NotImplementedError(op.name)
 
     def _dispatch(self, name, arguments):
-        """Gives all of its buffers. The last are its results."""
+        """Gives all of its buffers."""
         buffers = [x for x in arguments if isinstance(x, np.ndarray)]
         entry, constants = self._entries[name], arguments[len(buffers) :]
         machine = Machine(

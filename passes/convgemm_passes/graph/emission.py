@@ -24,6 +24,7 @@ from .alignment import aligned
 from .constants import Constants
 from .conv_op import ConvOp, attribute
 from .ordering import BACKWARDS
+from .overwriting import overwriting
 from .scheduling import each_convolution, read_plan
 
 _Shape = Sequence[Size] | None  # None is flat.
@@ -48,6 +49,7 @@ def _emit(op: ir.Operation, plan: Plan, executables: "_Executables") -> None:
     conv = ConvOp.read(op)
     factors, extras = list(conv.factors), conv.extras
     plan = replace(plan, reversible=BACKWARDS in op.attributes)
+    plan = overwriting(op, plan, extras)
     if attribute(op, "gemm", Gemm).m == "k":
         factors.reverse()
     wanted = [x.conv.shape(x.result, "result") for x in conv.problem.stored]
@@ -119,15 +121,19 @@ class _Calls:
             backwards = int(attribute(self.op, BACKWARDS, bool))
             constants.append(shapes.as_value(self.op, backwards))
         kernel = self.executables.get(plan, len(constants), _kind(plan), self.op.location)
-        results = []
+        results, overwritten = [], computed.overwrites
+        if overwritten is not None:
+            overwritten += len(tensors) - len(computed.all_extras)
         for out, shape in zip(computed.results, wanted, strict=True):
             sizes = [
                 self.conv.extent(self.op, x) for x in ([out.elements] if shape is None else shape)
             ]
             # Each is tied to a fresh tensor, or IREE might place it at an odd byte of another.
             whole = self.conv.destination if out.part else None
+            if overwritten is not None and not results:
+                whole = tensors[overwritten]
             results.append((whole or shapes.allocate(self.op, sizes, stored(out.dtype)), sizes))
-        return _dispatch(self.op, kernel, tensors, constants, results)
+        return _dispatch(self.op, kernel, tensors, constants, results, overwritten)
 
 
 class _Executables:
@@ -177,17 +183,17 @@ def _dispatch(
     tensors: Sequence[ir.Value],
     constants: Sequence[ir.Value],
     written: Sequence[tuple[ir.Value, Sequence[shapes.Extent]]],
+    overwritten: int | None,
 ) -> list[ir.Value]:
-    tensors = [aligned(op, x) for x in tensors]
-    bound = [*((x, shapes.extents(op, x)) for x in tensors), *written]
+    """Each result has a binding of its own, but the first may share one with one of `tensors`."""
+    tensors, shared = [aligned(op, x) for x in tensors], [overwritten] * (overwritten is not None)
+    bound = [*((x, shapes.extents(op, x)) for x in tensors), *written[len(shared) :]]
     narrow = "%n = arith.index_castui %0 : index to i32"
     operands = [*(x for x, _ in bound), *(edit.build(op, narrow, x).result for x in constants)]
     arguments = join(f"%{i}" for i in range(len(operands)))
     types = [shapes.with_dims(x.type, sizes, operands) for x, sizes in bound]
-    results = [
-        shapes.with_dims(f"%{i}", sizes, operands)
-        for i, (_, sizes) in enumerate(written, len(tensors))
-    ]
+    tied = zip([*shared, *range(len(tensors), len(bound))], written, strict=True)
+    results = [shapes.with_dims(f"%{i}", sizes, operands) for i, (_, sizes) in tied]
     results += [edit.tensor_type([kernel.scratch_bytes], "i8")] * bool(kernel.scratch_bytes)
     text = (
         f"%y:{len(results)} = flow.dispatch @{kernel.name}::@{kernel.name}({arguments}) "

@@ -22,12 +22,18 @@ class Evaluator:
     """Runs a program on runs of `length` along `dim`. A run is valid or invalid as a whole."""
 
     def __init__(
-        self, kernel: Kernel, program: Program, extras: Sequence[Access], dim: Dim, length: int
+        self,
+        kernel: Kernel,
+        program: Program,
+        extras: Sequence[Access],
+        dim: Dim,
+        length: int,
+        writable: int | None = None,
     ) -> None:
         self.length, self._kernel, self.program = length, kernel, program
         if kernel.target.backend == "cuda" and program.dtype in ("f16", "bf16"):
             self.program = cheapened(program, kernel.target.is_ampere_or_later)
-        self.extras = [Tensor(kernel, access, dim, length) for access in extras]
+        self.extras = [Tensor(kernel, x, dim, length, i == writable) for i, x in enumerate(extras)]
 
     def fetch(self, points: Sequence[Point]) -> list[Value]:
         """Loads a run's operands. Runs that read the same elements share the load."""
@@ -62,7 +68,7 @@ class Epilogue(Evaluator):
     def __init__(
         self, kernel: Kernel, problem: Contraction, dim: Dim, length: int, pooled: int = 0
     ) -> None:
-        super().__init__(kernel, problem.epilogue, problem.extras, dim, length)
+        super().__init__(kernel, problem.epilogue, problem.extras, dim, length, problem.overwrites)
         self._problem = problem
         self._outlets = {
             i: Evaluator(kernel, x.program, x.extras, dim, (x.combiner and pooled) or length)
@@ -70,6 +76,8 @@ class Epilogue(Evaluator):
         }
         self._outs = [
             Tensor(kernel, problem.out, dim, length, writable=True)
+            if problem.overwrites is None
+            else self.extras[problem.overwrites]
             for _ in range(problem.stores_out)
         ]
         self._further = [

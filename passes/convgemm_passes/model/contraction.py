@@ -167,6 +167,7 @@ class Contraction:
     head: "Contraction | None" = None  # A pointwise layer, which makes `a` as it is needed.
     outlets: tuple[Outlet, ...] = ()
     stores_out: bool = True  # or only its outlets read it
+    overwrites: int | None = None  # the one of the extras whose memory `out` takes
 
     @property
     def accumulator(self) -> str:
@@ -183,6 +184,11 @@ class Contraction:
         added = (self.addend.a, self.addend.b) if self.addend else ()
         further = (x for outlet in self.outlets for x in (*outlet.extras, outlet.out))
         return (*self.factors, *fed, *added, *self.extras, self.out, *further)
+
+    @property
+    def all_extras(self) -> tuple[Access, ...]:
+        """Its own and then its outlets', in the order of a kernel's bindings."""
+        return (*self.extras, *(x for outlet in self.outlets for x in outlet.extras))
 
     @property
     def results(self) -> tuple[Access, ...]:

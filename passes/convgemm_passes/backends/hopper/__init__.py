@@ -1,7 +1,7 @@
 """Hopper: persistent workgroups in which one warpgroup copies and the others multiply."""
 
 from ...kernels import main_loop
-from ...kernels.builder import Flag, Index, all_of, equal, less, natural
+from ...kernels.builder import Flag, all_of, equal, less, natural
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Role
 from ...model.families.wgmma import geometry
@@ -47,8 +47,17 @@ def _body(ring: Ring) -> None:
     # The shuffle tells the assembler that a warp's threads all take the same branches.
     shuffle = "shfl.sync.idx.b32 $0, $1, 0, 31, -1;"
     warp = natural(ptx(kernel, shuffle, kernel.thread // 32, results=["i32"])[0], 4 + warps)
-    with kernel.when(equal(kernel.thread, 0)):
+    # The producer's four warps each prepare something.
+    for i, copy in enumerate(copies):
+        if isinstance(copy, TensorCopy):
+            copy.takes_part = equal(warp, i % 2)
+            with kernel.when(copy.takes_part):
+                copy.build_map()
+    with kernel.when(equal(kernel.thread, 2 * 32)):
         ring.initialise([copy.arrivals for copy in copies])
+    with kernel.when(equal(kernel.thread, 3 * 32)):
+        for copy in copies[1::2]:
+            copy.prefetch()
     kernel.effect("nvvm.barrier")
 
     # With two consumers, the three warpgroups share 504 registers a thread.
@@ -56,7 +65,7 @@ def _body(ring: Ring) -> None:
     with kernel.when(less(warp, 4)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.dec.sync.aligned.u32 {producer_registers};")
-        _produce(ring, copies, warp)
+        _produce(ring, copies)
     with kernel.when(less(3, warp)):
         if warps == 8:
             ptx(kernel, f"setmaxnreg.inc.sync.aligned.u32 {(504 - producer_registers) // 2};")
@@ -69,14 +78,9 @@ def _body(ring: Ring) -> None:
         main_loop.run(kernel, plan, Role(sync, mma=Wgmma(ring, leaving, consumer), team=team))
 
 
-def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy], warp: Index) -> None:
+def _produce(ring: Ring, copies: list[TensorCopy | AsyncCopy | PlainCopy]) -> None:
     """A tensor copy is one warp's work, and a gather is the whole warpgroup's."""
     kernel, plan = ring.kernel, ring.plan
-    for i, copy in enumerate(copies):
-        if isinstance(copy, TensorCopy):
-            copy.takes_part = equal(warp, i % 2)
-            with kernel.when(copy.takes_part):
-                copy.build_map()
 
     def stream(*sides: int) -> None:
         chosen = [copy for i, copy in enumerate(copies) if i % 2 in sides]

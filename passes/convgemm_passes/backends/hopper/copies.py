@@ -6,12 +6,14 @@ from collections.abc import Callable
 from itertools import islice
 
 from ...kernels import feed, vectors
-from ...kernels.builder import Flag, Index, Value, all_of, equal, select
+from ...kernels.builder import Flag, Index, Value, all_of, equal, less, minimum, select
 from ...kernels.gather import Chunk, Step, chunks, load_chunks
 from ...kernels.tensor import coordinate
 from ...kernels.unaligned import Shifted
+from ...model.caching import LINE_BYTES
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import WARPGROUP
+from ...model.size import ceil_div
 from ...model.types import BYTES
 from ..ampere.gather import copy_chunk
 from ..ptx import address, arrive, elect, fence_for_async_reads, ptx, registers, sync_warp
@@ -41,6 +43,22 @@ class _Copy:
         )
         self._base = address(self._kernel, self._tensor.memref, "i64")
         self._thread = self._kernel.thread % WARPGROUP
+
+    def prefetch(self) -> None:
+        """Asks L2 for the workgroup's share of a small operand. In a network, a filter is cold."""
+        kernel, access = self._kernel, self._access
+        if (
+            not isinstance(access.elements, int)
+            or access.bytes > kernel.target.chip.cache_size / 32
+        ):
+            return
+        end = access.bytes // 16 * 16
+        each = ceil_div(end, LINE_BYTES * kernel.workgroups) * LINE_BYTES
+        start = kernel.workgroup * each
+        place = self._base + kernel.widened(start, "i64")
+        text = "cp.async.bulk.prefetch.L2.global [$0], $1;"
+        with kernel.when(less(start, end)):
+            ptx(kernel, text, place, minimum(each, end - start))
 
     def _destination(self, stage: Index, chunk: Chunk) -> Index:
         offset = self._tile.offset(chunk.line, chunk.position * self._width)

@@ -248,6 +248,10 @@ def is_asynchronous(plan: Plan, side: int) -> bool:
 def is_cached(plan: Plan, side: int) -> bool:
     access, inner = plan.problem.factors[side], lines_and_length(plan, side)[1]
     line = min(inner.size, typical(inner.dims[-1].extent)) * element_bytes(plan)
+    # Lines that straddle the cache's are two short ones. Only a copy that is made once gains.
+    straddles = typical(inner.dims[-1].extent) * element_bytes(plan) % caching.LINE_BYTES
+    if straddles and side not in streamed(plan):
+        line = min(line, straddles)
     return caching.is_cached(access, line, plan.target)
 
 

@@ -44,7 +44,7 @@ def check(plan: Plan) -> None:
     require(
         across == 1 and sharing * schedule.teams <= 3 and schedule.teams <= 2,
         "wgmma needs one to three consumer warpgroups, stacked along M",
-        "set workers = [1, 1], or workers = [2, 1] with teams = 1",
+        "set workers = [1, 1], or workers = [2, 1] or [3, 1] with teams = 1",
     )
     require(
         rows % (SLAB * sharing) == columns % 16 == depth * element_bytes(plan) % DEPTH_BYTES == 0
