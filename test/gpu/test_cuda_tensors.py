@@ -12,7 +12,7 @@ import torch
 
 import convgemm
 import support
-from convgemm import dlpack
+from convgemm import cuda, dlpack
 
 pytestmark = pytest.mark.skipif(support.DRIVER != "cuda", reason="needs a CUDA GPU")
 SAMPLE = Path(__file__).parents[2] / "samples/convolution.mlir"
@@ -61,15 +61,17 @@ def test_nothing_is_copied(module):
     assert not [name for name in names if "Memcpy" in name]
 
 
-def test_a_result_outlives_the_work_that_reads_it(module):
+def test_a_result_outlives_the_work_that_reads_it(module, monkeypatch):
+    monkeypatch.setattr(cuda.first_gpu(), "_most_retired", 0)  # Each is freed once it is dropped.
     (x, w), other = random_inputs(), random_inputs()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda.synchronize()
         result = module(x, w)
         torch.cuda._sleep(200_000_000)
-        copied = result.clone()
+        copied, address = result.clone(), result.data_ptr()
         del result
-    module(*other)
+    later = [module(*other) for _ in range(80)]
+    assert address in [each.data_ptr() for each in later]
     torch.cuda.synchronize()
     check(copied, x, w)
 

@@ -30,3 +30,11 @@ func.func @returned(%x: !x, %w: !w) -> (!x, !x) {
   %c = linalg.matmul ins(%b, %w : !x, !w) outs(%a : !x) -> !x
   return %c, %a : !x, !x
 }
+
+// On Hopper the residual is copied to shared memory ahead of the products.
+// RUN: iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing %s --convgemm-separate-layers \
+// RUN:   | FileCheck %s --check-prefix=HELD
+// HELD: setmaxnreg.inc
+// HELD: cp.async.cg.shared.global
+// HELD: wgmma.mma_async
+// HELD: cp.async.wait_all

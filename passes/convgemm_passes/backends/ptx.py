@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from ..kernels.builder import Builder, Flag, Index, Value, join, natural
+from ..kernels.vectors import vector_type
+from ..model.types import BYTES
 
+_SHARED = "!llvm.ptr<3>"
 _LETTERS = {"i1": "b", "i32": "r", "i64": "l", "f32": "f"}
 
 
@@ -50,6 +53,13 @@ def registers(first: int, count: int) -> str:
 def address(b: Builder, memref: Value, dtype: str) -> Value:
     text = f"memref.extract_aligned_pointer_as_index {memref} : {memref.type} -> index"
     return b.cast("index_castui", b.pure(text, "index", memref), dtype)
+
+
+def load_shared(b: Builder, place: Index, dtype: str, length: int) -> Value:
+    """One aligned vector."""
+    kind, text = vector_type(dtype, length), f"llvm.inttoptr {b.value(place)} : i32 to {_SHARED}"
+    pointer, alignment = b.pure(text, _SHARED, hoist=False), length * BYTES[dtype]
+    return b.impure(f"llvm.load {pointer} <alignment = {alignment}> : {_SHARED} -> {kind}", kind)
 
 
 def cp_async(size: int, cached: bool) -> str:

@@ -1,6 +1,7 @@
 """Stores the model's frozen dataclasses as attributes that people can read and edit."""
 
 import dataclasses
+import functools
 import typing
 from typing import Any, TypeVar
 
@@ -32,6 +33,11 @@ def decode(kind: type[T], attribute: ir.Attribute) -> T:
     return typing.cast(T, _decode(kind, attribute))
 
 
+@functools.cache
+def _fields(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind, localns={"Symbolic": Symbolic})
+
+
 def _decode(kind: Any, attribute: ir.Attribute) -> Any:
     if kind == Size:
         if isinstance(attribute, ir.ArrayAttr):
@@ -44,7 +50,7 @@ def _decode(kind: Any, attribute: ir.Attribute) -> Any:
             else _decode(typing.get_args(kind)[0], attribute)
         )
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints = typing.get_type_hints(kind, localns={"Symbolic": Symbolic})
+        hints = _fields(kind)
         named = {x.name: x.attr for x in ir.DictAttr(attribute)}
         if unknown := named.keys() - hints.keys():
             raise ValueError(f"there is no field {min(unknown)!r}")

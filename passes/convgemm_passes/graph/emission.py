@@ -121,7 +121,8 @@ class _Calls:
             backwards = int(attribute(self.op, BACKWARDS, bool))
             constants.append(shapes.as_value(self.op, backwards))
         kernel = self.executables.get(plan, len(constants), _kind(plan), self.op.location)
-        results, overwritten = [], computed.overwrites
+        results: list[tuple[ir.Value, list[shapes.Extent]]] = []
+        overwritten = computed.overwrites
         if overwritten is not None:
             overwritten += len(tensors) - len(computed.all_extras)
         for out, shape in zip(computed.results, wanted, strict=True):

@@ -1,6 +1,6 @@
 """Runs the fused elementwise program on finished sums, and stores the results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from ..model import combiners
@@ -35,14 +35,14 @@ class Evaluator:
             self.program = cheapened(program, kernel.target.is_ampere_or_later)
         self.extras = [Tensor(kernel, x, dim, length, i == writable) for i, x in enumerate(extras)]
 
-    def fetch(self, points: Sequence[Point]) -> list[Value]:
-        """Loads a run's operands. Runs that read the same elements share the load."""
+    def fetch(self, points: Sequence[Point], given: Mapping[int, Value] = {}) -> list[Value]:
+        """Loads a run's other operands. Runs that read the same elements share the load."""
 
         def load(tensor: Tensor) -> Value:
             names = {name for axis in tensor.access.axes for name, _ in axis.terms}
             return tensor.load([p for p in points if not names.isdisjoint(p.values)], zero=False)
 
-        return [load(tensor) for tensor in self.extras]
+        return [given.get(i) or load(tensor) for i, tensor in enumerate(self.extras)]
 
     def result(self, sums: Value, operands: Sequence[Value]) -> Value:
         """`sums` may have been through the program's rounding step already."""
@@ -86,9 +86,9 @@ class Epilogue(Evaluator):
         ]
         self._pooling = next((i for i, x in enumerate(problem.outlets) if x.combiner), None)
 
-    def fetch(self, points: Sequence[Point]) -> list[Value]:
+    def fetch(self, points: Sequence[Point], given: Mapping[int, Value] = {}) -> list[Value]:
         further = (x.fetch(points) for i, x in self._outlets.items() if i != self._pooling)
-        return sum(further, super().fetch(points))
+        return sum(further, super().fetch(points, given))
 
     def finish(self, points: Sequence[Point], sums: Value, operands: Sequence[Value]) -> Value:
         """Stores all but a pooling. Gives the result."""

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+
+import numpy as np
 
 from .conv import Part
 from .program import Program
-from .size import Size, divides, product, typical
+from .size import Size, ceil_div, divides, product, typical
 from .types import BYTES, accumulator
 
 
@@ -239,6 +241,23 @@ class Contraction:
         pairs = ((self.tail, self.out), (self.head, self.a))
         own += sum(layer.touched_bytes - 2 * between.bytes for layer, between in pairs if layer)
         return own - self.out.bytes * (not self.stores_out)
+
+    @cached_property
+    def padded_shares(self) -> tuple[float, ...]:
+        """Of each factor's reads, the share that typically falls outside it."""
+        extents = {dim.name: typical(dim.extent) for dim in self.batch + self.m + self.n + self.k}
+
+        def inside(axis: Axis) -> float:
+            # A long dimension is sampled, in the middle of equal parts.
+            moves = (
+                step * np.arange(every // 2, extents[name], every)
+                for name, step in axis.terms
+                for every in [ceil_div(max(extents[name], 1), 256)]
+            )
+            places = reduce(np.add.outer, moves, np.array(typical(axis.offset)))
+            return float(np.mean((places >= 0) & (places < typical(axis.extent) * axis.divisor)))
+
+        return tuple(1 - math.prod(inside(x) for x in y.axes if x.checked) for y in self.factors)
 
     def simplified(self) -> "Contraction":
         """Drops dimensions of extent 1, and merges neighbours that every tensor keeps together."""

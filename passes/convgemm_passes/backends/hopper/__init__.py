@@ -41,8 +41,8 @@ def _body(ring: Ring) -> None:
     engines = [copy for copy in copies if isinstance(copy, TensorCopy)]
     if engines:
         scratch = kernel.bind_scratch((len(copies) * kernel.workgroups + 1) * MAP_BYTES)
-        for copy in engines:
-            copy.locate_map(scratch)
+        for engine in engines:
+            engine.locate_map(scratch)
 
     # The shuffle tells the assembler that a warp's threads all take the same branches.
     shuffle = "shfl.sync.idx.b32 $0, $1, 0, 31, -1;"

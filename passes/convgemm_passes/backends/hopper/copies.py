@@ -47,10 +47,8 @@ class _Copy:
     def prefetch(self) -> None:
         """Asks L2 for the workgroup's share of a small operand. In a network, a filter is cold."""
         kernel, access = self._kernel, self._access
-        if (
-            not isinstance(access.elements, int)
-            or access.bytes > kernel.target.chip.cache_size / 32
-        ):
+        most = kernel.target.chip.cache_size / 32  # A larger one would hold up the first tiles.
+        if not isinstance(access.elements, int) or access.bytes > most:
             return
         end = access.bytes // 16 * 16
         each = ceil_div(end, LINE_BYTES * kernel.workgroups) * LINE_BYTES

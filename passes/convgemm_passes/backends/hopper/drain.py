@@ -10,12 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...kernels import vectors
-from ...kernels.builder import Index, Value, all_of, less
+from ...kernels.builder import Index, Value, less
 from ...kernels.epilogue import Epilogue, Evaluator
 from ...kernels.kernel import Kernel
 from ...kernels.main_loop import Tile
 from ...kernels.walk import Point
-from ...model.caching import LINE_BYTES
 from ...model.contraction import SPLIT, volume
 from ...model.families.wgmma import geometry
 from ...model.families.wgmma.geometry import SLAB, STRIP, WARPGROUP
@@ -23,7 +22,8 @@ from ...model.size import ceil_div
 from ...model.types import BYTES
 from ...model.windows import Windows
 from ..ampere.tail import tail_of
-from ..ptx import address, lane_id, ptx, registers, sync_warp
+from ..ptx import lane_id, load_shared, ptx, registers, sync_warp
+from .residuals import Residuals
 from .ring import Ring
 
 # For each of a warp's blocks of 16 rows, its first row in the tile, and the lane's sums.
@@ -51,8 +51,8 @@ class WayOut:
     def prepare(self, warp: Index) -> None:
         """Run by all consumers, ahead of their first tile."""
 
-    def expect(self, tile: Tile) -> None:
-        """Run by a tile's consumers, ahead of its products."""
+    def expect(self, tile: Tile, rows: Sequence[Index]) -> None:
+        """Run ahead of a tile's products, with the first row of each of the warp's blocks."""
 
     def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         raise NotImplementedError
@@ -75,35 +75,29 @@ class _Strips(WayOut):
 
     def prepare(self, warp: Index) -> None:
         self._start = self._ring.staging + warp * self._tile.bytes
+        self._residuals = Residuals(self._ring, self._epilogue.extras, warp)
 
-    def expect(self, tile: Tile) -> None:
-        """Asks L2 for a residual's lines, or each strip in turn would wait for memory."""
-        kernel, problem, schedule = self._kernel, self._plan.problem, self._plan.schedule
-        threads, (rows, columns, _) = WARPGROUP * schedule.workers[0], schedule.tile
-        for tensor in self._epilogue.extras:
-            access = tensor.access
-            if not (access.runs_along(problem.n) and access.uses(problem.m[-1:])):
-                continue
-            each = LINE_BYTES // BYTES[access.dtype]
-            across = ceil_div(columns, each)
-            for first in range(0, rows * across, threads):
-                row, line = divmod(kernel.thread % threads + first, across)
-                points = [tile.batch, tile.rows[1].point(line * each), tile.rows[0].point(row)]
-                offset, valid = tensor.locate(points)
-                size = tensor.vector * BYTES[access.dtype]
-                place = address(kernel, tensor.memref, "i64") + kernel.widened(offset, "i64") * size
-                ptx(kernel, "prefetch.global.L2 [$0];", place, when=all_of(valid, less(row, rows)))
+    def expect(self, tile: Tile, rows: Sequence[Index]) -> None:
+        self._residuals.request(tile, rows)
 
     def drain(self, tile: Tile, blocks: Blocks, warp: Index) -> None:
         lane, columns = lane_id(self._kernel), self._plan.schedule.tile[1]
+        self._residuals.wait()
         for left in range(0, columns, STRIP):
-            for row, sums in blocks:
+            for i, (row, sums) in enumerate(blocks):
                 for top in range(0, 16, self._height):
-                    self._drain(tile, lane, (row + top, left), sums[left // 2 + top // 4 :])
+                    fragment = sums[left // 2 + top // 4 :]
+                    self._drain(tile, lane, (row + top, left), 16 * i + top, fragment)
 
     def _drain(
-        self, tile: Tile, lane: Index, corner: tuple[Index, int], fragment: list[Value]
+        self,
+        tile: Tile,
+        lane: Index,
+        corner: tuple[Index, int],
+        own_top: int,
+        fragment: list[Value],
     ) -> None:
+        """`own_top` is the strip's first row among the warp's."""
         kernel, epilogue, height = self._kernel, self._epilogue, self._height
         length, width = epilogue.length, min(STRIP, self._plan.schedule.tile[1] - corner[1])
         volume, count = self._windows.volume, height // self._windows.volume
@@ -118,7 +112,8 @@ class _Strips(WayOut):
             columns = tile.rows[1].point(corner[1] + column).only_if(less(column, width))
             rows = tile.rows[0].point(corner[0] + row).only_if(less(row, height))
             points = [tile.batch, columns, rows]
-            return _Run(row, column, points, epilogue.fetch(points))
+            held = self._residuals.held(own_top + row % height, corner[1] + column % width)
+            return _Run(row, column, points, epilogue.fetch(points, held))
 
         def fetch(tops: Sequence[Index]) -> list[list[_Run]]:
             return [
@@ -160,18 +155,12 @@ class _Strips(WayOut):
             ptx(self._kernel, f"{{ .reg .b32 h<4>; {rounding} {store} }}", place, *block)
 
     def _read(self, row: Index, column: Index) -> Value:
-        kernel, length = self._kernel, self._epilogue.length
+        length = self._epilogue.length
         each = min(length, 16 // BYTES[self._staged])
-        dtype, pieces = vectors.vector_type(self._staged, each), []
-        for i in range(0, length, each):
-            place = self._at(row, column + i)
-            pointer = kernel.pure(
-                f"llvm.inttoptr {place} : i32 to !llvm.ptr<3>", "!llvm.ptr<3>", hoist=False
-            )
-            alignment = each * BYTES[self._staged]
-            text = f"llvm.load {pointer} <alignment = {alignment}> : !llvm.ptr<3> -> {dtype}"
-            pieces.append(kernel.impure(text, dtype))
-        return vectors.concatenate(pieces)
+        places = (self._at(row, column + i) for i in range(0, length, each))
+        return vectors.concatenate(
+            [load_shared(self._kernel, x, self._staged, each) for x in places]
+        )
 
     def _at(self, row: Index, column: Index) -> Value:
         offset = self._tile.offset(*geometry.staged_at(self._plan, row, column))

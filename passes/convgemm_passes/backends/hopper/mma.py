@@ -21,10 +21,11 @@ class Wgmma:
         self._columns, sharing = schedule.tile[1], schedule.workers[0]
         self._slabs = schedule.tile[0] // (SLAB * sharing)
         self._first_row = warp // 4 % sharing * (self._slabs * SLAB)
+        self._blocks = [self._first_row + warp % 4 * 16 + i * SLAB for i in range(self._slabs)]
         self._way_out = way_out
 
     def start(self, tile: Tile) -> list[Index]:
-        self._way_out.expect(tile)
+        self._way_out.expect(tile, self._blocks)
         zero = self._kernel.constant(0, self._plan.problem.accumulator)
         return [zero] * (self._slabs * self._columns // 2)
 
@@ -57,8 +58,7 @@ class Wgmma:
 
     def drain(self, tile: Tile, sums: list[Index]) -> None:
         values, count = self._values(sums), self._columns // 2
-        first = self._first_row + self._warp % 4 * 16
-        blocks = [(first + i * SLAB, values[i * count :][:count]) for i in range(self._slabs)]
+        blocks = [(row, values[i * count :][:count]) for i, row in enumerate(self._blocks)]
         self._way_out.drain(tile, blocks, self._warp)
 
     def _descriptor(self, stage: Index, side: int, row: Index, k: int) -> Index:

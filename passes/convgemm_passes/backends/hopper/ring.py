@@ -28,7 +28,7 @@ class SharedMemory:
         def allocate(size: int, alignment: int) -> Index:
             return address(kernel, kernel.allocate_shared(f"{size}xi8", alignment), "i32")
 
-        ring = max(_operand_bytes(plan, 0) + _operand_bytes(plan, 1) for plan in plans)
+        ring = max(geometry.ring_bytes(x) + geometry.held_residual_bytes(x) for x in plans)
         start = allocate(ring + RING_ALIGNMENT, 16)
         strips = (geometry.drain_bytes(x) for x in plans if not x.problem.tail)
         return cls(
@@ -38,23 +38,16 @@ class SharedMemory:
         )
 
 
-def _operand_bytes(plan: Plan, side: int) -> int:
-    slots = plan.schedule.stages if side in geometry.streamed(plan) else plan.steps
-    return slots * geometry.slot_bytes(plan, side)
-
-
 class Ring:
     def __init__(self, kernel: Kernel, plan: Plan, memory: SharedMemory) -> None:
         self.kernel, self.plan, self._start = kernel, plan, memory.stages
         self.drafts, self.staging = memory.control, memory.staging
+        self.residual = memory.stages + geometry.ring_bytes(plan)
         self._barriers = memory.control + 2 * MAP_BYTES
 
     def tile(self, stage: Index, side: int) -> Index:
-        return (
-            self._start
-            + side * _operand_bytes(self.plan, 0)
-            + stage * geometry.slot_bytes(self.plan, side)
-        )
+        start = self._start + side * self.plan.schedule.stages * geometry.slot_bytes(self.plan, 0)
+        return start + stage * geometry.slot_bytes(self.plan, side)
 
     def full(self, stage: Index) -> Index:
         return self._barriers + stage * 16

@@ -8,7 +8,7 @@ from ... import caching
 from ...gather import Gather
 from ...halo import Halo, halo_of
 from ...pointwise import PointwiseTiles
-from ...schedule import Plan
+from ...schedule import Plan, per_plan
 from ...shared import Padding, SharedTile
 from ...size import ceil_div, divides, typical
 from ...target import Target
@@ -67,6 +67,7 @@ def streamed(plan: Plan) -> tuple[int, ...]:
     return (0,) if plan.schedule.resident else (0, 1)
 
 
+@per_plan
 def transposed(plan: Plan, side: int) -> bool:
     """Whether the operand's shared tile runs along M or N, as its tensor does, and not along K."""
     return runs_along_rows(plan.problem.factors[side], plan.tilings[side].dims)
@@ -111,7 +112,7 @@ def staging_tile(plan: Plan) -> SharedTile:
 
 
 def held_rows(plan: Plan) -> int:
-    """Of the results that wait in shared memory for a tail."""
+    """Of the tiles that a workgroup's teams work on at once."""
     return plan.schedule.tile[0] * plan.schedule.teams
 
 
@@ -120,6 +121,36 @@ def drain_bytes(plan: Plan) -> int:
     if plan.problem.tail:
         return int(PointwiseTiles(plan.problem.tail, plan.target).bytes(held_rows(plan)))
     return staging_tile(plan).bytes * consumer_warps(plan)
+
+
+def ring_bytes(plan: Plan) -> int:
+    kept = plan.steps * slot_bytes(plan, 1) * plan.schedule.resident
+    return plan.schedule.stages * stage_bytes(plan) + kept
+
+
+def residuals(plan: Plan) -> list[int]:
+    """Those of the epilogue's tensors that have an element for each of a tile's."""
+    problem = plan.kernel_problem
+    extras = enumerate(problem.extras)
+    return [i for i, x in extras if x.runs_along(problem.n) and x.uses(problem.m[-1:])]
+
+
+def residual_bytes(plan: Plan) -> int:
+    """The room in which the first would wait for a tile's sums, or zero if it cannot."""
+    problem, schedule = plan.kernel_problem, plan.schedule
+    if problem.tail or schedule.clustered or not (found := residuals(plan)):
+        return 0
+    access = problem.extras[found[0]]
+    whole = access.vector(problem.n[-1], run_length(plan)) == 8 and BYTES[access.dtype] == 2
+    return whole * 2 * held_rows(plan) * schedule.tile[1]
+
+
+def held_residual_bytes(plan: Plan) -> int:
+    """It waits there wherever the stages leave room."""
+    if not (size := residual_bytes(plan)):
+        return 0
+    used = RING_ALIGNMENT + CONTROL_BYTES + drain_bytes(plan) + ring_bytes(plan)
+    return size if used + size <= plan.target.shared_bytes else 0
 
 
 def suits_tail(plan: Plan) -> bool:
@@ -146,6 +177,7 @@ def has_room_for_parts(plan: Plan) -> bool:
     return not plan.schedule.clustered or parts_tile(plan).bytes <= room
 
 
+@per_plan
 def run_length(plan: Plan) -> int:
     """How many neighbouring outputs a lane takes through the epilogue at once."""
     problem = plan.kernel_problem
@@ -184,6 +216,7 @@ def lines_and_length(plan: Plan, side: int) -> tuple[Tiling, Tiling]:
     return (k, rows) if transposed(plan, side) else (rows, k)
 
 
+@per_plan
 def possible_halo(plan: Plan, side: int) -> Halo | None:
     outer, inner = lines_and_length(plan, side)
     turned, width = transposed(plan, side), element_bytes(plan)
@@ -232,6 +265,7 @@ def _plain_map(plan: Plan, side: int) -> list[MapAxis] | None:
     return tensor_map(plan.problem.factors[side], plan.tilings[side], plan.tilings[2], inner)
 
 
+@per_plan
 def gather(plan: Plan, side: int) -> Gather:
     access, tilings = plan.problem.factors[side], plan.tilings
     store_axis = 0 if transposed(plan, side) else 1

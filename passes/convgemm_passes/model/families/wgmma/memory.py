@@ -16,6 +16,7 @@ from .geometry import (
     element_bytes,
     gather,
     possible_copies,
+    residual_bytes,
     run_length,
     shared_tile,
     slot_bytes,
@@ -27,6 +28,7 @@ from .geometry import (
 )
 
 _SWIZZLES = (128, 64, 32, 16)
+_LEAST_STAGES = 3  # beside a residual
 
 
 def promote(plan: Plan) -> Schedule:
@@ -38,10 +40,12 @@ def promote(plan: Plan) -> Schedule:
 
 
 def _filled(plan: Plan, copies: tuple[str, ...]) -> Plan:
-    """Keeps B if it fits, and fills what is left with stages."""
+    """Makes room for a residual, keeps B if it fits, and fills what is left with stages."""
     plan = replace(plan, schedule=replace(plan.schedule, copies=copies, resident=False, padding=()))
     padded = replace(plan, schedule=replace(plan.schedule, padding=(Padding(16),) * 3))
     room = plan.target.shared_bytes - RING_ALIGNMENT - CONTROL_BYTES - drain_bytes(padded)
+    if room - residual_bytes(plan) >= _LEAST_STAGES * stage_bytes(plan):
+        room -= residual_bytes(plan)
     left = room - plan.steps * slot_bytes(plan, 1)
     resident = can_keep_b(plan) and left >= 3 * slot_bytes(plan, 0)
     stages = min(
