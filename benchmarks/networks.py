@@ -115,20 +115,38 @@ def used_bytes() -> int:
     return total - free
 
 
-def eager_bytes(model: nn.Module, images: torch.Tensor) -> int:
-    """The most that PyTorch's tensors take at once, the images aside."""
+def eager_bytes(model: nn.Module, images: torch.Tensor) -> tuple[int, int]:
+    """The most that PyTorch's tensors take at once, and what the GPU loses; the images aside."""
     images = images.to("cuda", memory_format=torch.channels_last)
-    before = torch.cuda.memory_allocated()
-    model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)
-    model(images)  # cuDNN's search takes more.
+    copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)(images)  # cuDNN's search
+    torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    model(images)
-    return torch.cuda.max_memory_allocated() - before
+    tensors, used = torch.cuda.memory_allocated(), used_bytes()
+    copy.deepcopy(model).to("cuda", memory_format=torch.channels_last)(images)
+    return torch.cuda.max_memory_allocated() - tensors, used_bytes() - used
 
 
-def print_memory(name: str, size: int) -> None:
-    if size:
-        print(f"  {name:30}{size / 1e6:9.0f} MB")
+def load(vmfb: bytes, driver: str, images: Any) -> tuple[Callable[[], Any], tuple[int, int]]:
+    """A call of a module. Also its constants with all that a call allocates, and the GPU's loss."""
+
+    def counted(event: str) -> int:
+        return runtime.config(driver).device.allocator.statistics[f"device_bytes_{event}"]
+
+    if driver == "cuda":
+        torch.cuda.synchronize()  # IREE's pool then gives back what it no longer uses.
+    live, used = counted("allocated") - counted("freed"), used_bytes()
+    call = partial(runtime.load(vmfb, driver).main, images)
+    gone = counted("freed")
+    call()
+    tensors = counted("allocated") - gone - live
+    milliseconds(call, 3)
+    return call, (tensors, used_bytes() - used)
+
+
+def print_memory(name: str, tensors: int, used: int) -> None:
+    print(
+        f"  {name:30}{tensors / 1e6:9.0f} MB of tensors" + f", {used / 1e6:.0f} in all" * (used > 0)
+    )
 
 
 def milliseconds(call: Callable[[], object], calls: int) -> float:
@@ -171,15 +189,11 @@ def measure(network: Network, modules: dict[str, Compiled], arguments: argparse.
     driver, calls = driver_of(arguments.target), dict[str, Callable[[], Any]]()
     on_device = runtime.to_device(images, driver)
     for exporter in arguments.exporters:
-        if driver == "cuda":
-            torch.cuda.synchronize()  # IREE's pool then gives back what it no longer uses.
-        before = used_bytes()
-        calls[exporter] = partial(runtime.load(modules[exporter].vmfb, driver).main, on_device)
-        milliseconds(calls[exporter], 3)
-        print_memory(exporter, used_bytes() - before)
+        calls[exporter], sizes = load(modules[exporter].vmfb, driver, on_device)
+        print_memory(exporter, *sizes)
     if arguments.peer:
         with torch.no_grad():  # Freezing applies only to inference.
-            print_memory("PyTorch, eager", eager_bytes(model, images))
+            print_memory("PyTorch, eager", *eager_bytes(model, images))
             calls[PEER] = torch_compiled(model, images)
     rounds = [[milliseconds(x, arguments.calls) for x in calls.values()] for _ in range(ROUNDS)]
     times, right = dict(zip(calls, np.median(rounds, axis=0), strict=True)), True

@@ -4,17 +4,14 @@ IREE refuses to export what comes from its CUDA memory pool, as every result doe
 address is read from its record.
 """
 
-import ctypes
-
 import iree.runtime as rt
 import numpy as np
 
-from . import dlpack
+from .dlpack import WORDS, described
 
 # In words from the start of `iree_hal_buffer_t`.
 _METHODS, _ALLOCATED, _OFFSET = 1, 2, 4
 _MOST_WORDS = 24  # of a record
-_WORDS = (ctypes.c_uint64 * (1 << 57)).from_address(0)  # all of memory
 
 
 class Addresses:
@@ -25,19 +22,19 @@ class Addresses:
         )
         view = rt.HalBufferView(known, [64], rt.HalElementType.UINT_8)
         capsule = device.create_dlpack_capsule(view, kind, 0)
-        allocated = _WORDS[_record(known) // 8 + _ALLOCATED]
+        allocated = WORDS[_record(known) // 8 + _ALLOCATED]
         self._view = _field(id(view), _record(view))
         self._buffer = _field(_record(view), _record(known))
-        self._address = _field(allocated, dlpack.described(capsule).data)
-        self._methods = _WORDS[allocated // 8 + _METHODS]
+        self._address = _field(allocated, described(capsule).data)
+        self._methods = WORDS[allocated // 8 + _METHODS]
 
     def of(self, view: rt.HalBufferView) -> tuple[int, int] | None:
         """Where the allocation starts and the view's offset in it, if it is of that kind."""
-        buffer = _WORDS[_WORDS[id(view) // 8 + self._view] // 8 + self._buffer] // 8
-        allocated = _WORDS[buffer + _ALLOCATED] // 8
-        if _WORDS[allocated + _METHODS] != self._methods:
+        buffer = WORDS[WORDS[id(view) // 8 + self._view] // 8 + self._buffer] // 8
+        allocated = WORDS[buffer + _ALLOCATED] // 8
+        if WORDS[allocated + _METHODS] != self._methods:
             return None
-        return _WORDS[allocated + self._address], _WORDS[buffer + _OFFSET]
+        return WORDS[allocated + self._address], WORDS[buffer + _OFFSET]
 
 
 def _record(x: rt.HalBuffer | rt.HalBufferView) -> int:
@@ -46,4 +43,4 @@ def _record(x: rt.HalBuffer | rt.HalBufferView) -> int:
 
 def _field(record: int, value: int) -> int:
     """Which of a record's words holds a value."""
-    return next(i for i in range(_MOST_WORDS) if _WORDS[record // 8 + i] == value)
+    return next(i for i in range(_MOST_WORDS) if WORDS[record // 8 + i] == value)

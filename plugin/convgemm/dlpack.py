@@ -13,6 +13,9 @@ CPU, CUDA = 1, 2  # kinds of device
 _CODES, _BFLOAT = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}, 4  # of types, by NumPy's kinds
 _NAME = b"dltensor"
 
+# All of memory. A call reads and writes records through it, which is quicker than through ctypes.
+WORDS = memoryview((ctypes.c_char * (1 << 60)).from_address(0)).cast("B").cast("Q")
+
 
 class Tensor(ctypes.Structure):
     """`DLTensor`."""
@@ -38,9 +41,6 @@ class Tensor(ctypes.Structure):
                 return False
             expected *= self.shape[axis]
         return True
-
-
-_Record = Tensor * 1
 
 
 def _function(library: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -84,21 +84,24 @@ class Memory(np.ndarray[Any, Any]):
     place of the array's own description.
     """
 
-    tensor: Tensor
+    __slots__ = ("tensor",)
+    tensor: memoryview
 
     def __dlpack__(self, **_: object) -> Any:
         capsule = np.ndarray.__dlpack__(self)
-        _Record.from_address(_contents(capsule, _NAME))[0] = self.tensor
+        start = _contents(capsule, _NAME) // 8
+        WORDS[start : start + len(self.tensor)] = self.tensor
         return capsule
 
     def __dlpack_device__(self) -> tuple[Any, Any]:
-        return self.tensor.kind, 0
+        return Tensor.from_buffer(self.tensor).kind, 0
 
 
 @functools.lru_cache(maxsize=1024)
-def describe(kind: int, address: int, element_type: int, *shape: int) -> Tensor:
-    """Row-major memory, with one of IREE's types."""
+def describe(kind: int, address: int, element_type: int, *shape: int) -> memoryview:
+    """The words of a `Tensor` for row-major memory, with one of IREE's types."""
     dtype = np.dtype(rt.HalElementType.map_to_dtype(element_type))
     code = _BFLOAT if dtype.type is ml_dtypes.bfloat16 else _CODES[dtype.kind]
     sizes = (ctypes.c_int64 * len(shape))(*shape)
-    return Tensor(address, kind, 0, len(shape), code, 8 * dtype.itemsize, 1, sizes)
+    tensor = Tensor(address, kind, 0, len(shape), code, 8 * dtype.itemsize, 1, sizes)
+    return memoryview(tensor).cast("B").cast("Q")

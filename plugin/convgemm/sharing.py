@@ -117,6 +117,7 @@ def of(driver: str, kind: int) -> Sharing:
 
 
 class _Result(dlpack.Memory):
+    __slots__ = ("gpu", "owner", "views")
     views: list[rt.HalBufferView]  # just one
     owner: rt.HalDevice  # A view does not keep its device alive.
     gpu: cuda.Gpu | None
