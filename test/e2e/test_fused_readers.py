@@ -22,6 +22,9 @@ READERS = {
     "joined skip": lambda y: [F.max_pool2d(y, 2), torch.cat([y, y * y], 1)],
     "mean": lambda y: [F.avg_pool2d(y, 2).relu()],
     "rows": lambda y: [F.max_pool2d(y, (1, 4))],
+    "stem": lambda y: [F.max_pool2d(y.relu() - 9, 3, 2, 1)],
+    "overlap": lambda y: [F.max_pool2d(y, (3, 2), 2, ceil_mode=True)],
+    "blur": lambda y: [F.avg_pool2d(y, (4, 3), (3, 2), (2, 1))],
     "squeeze": lambda y: [y.mean((2, 3), keepdim=True), y],
     "global max": lambda y: [y.amax((2, 3), keepdim=True)],
     "maps": lambda y: [y, y.relu(), y * 2 + 1],
@@ -56,6 +59,10 @@ CASES = [
     ("mean", f32, {"k": 18, "taps": 1}),
     ("rows", bf16, {}),
     ("max and skip", f16, {"c": 3}),
+    ("stem", f16, {"c": 3, "side": 30, "taps": 5}),
+    ("stem", f32, {"c": 3, "dynamic": {0: [0]}}),
+    ("overlap", bf16, DEPTHWISE),
+    ("blur", f16, {"groups": 4}),
     ("mean", f32, DEPTHWISE),
     ("squeeze", f16, DEPTHWISE),
     ("squeeze", f32, {"side": 40, **DEPTHWISE}),
@@ -70,6 +77,7 @@ if support.ON_GPU:  # With several tiles for each workgroup.
         ("joined skip", f16, {"n": 8, "side": 30, "c": 128, "k": 256}),
         ("mean", f16, {"n": 16, "side": 28, "c": 256, "k": 136, "taps": 1}),
         ("max", f16, {"n": 16, "side": 99, "c": 3, "k": 32}),
+        ("stem", f16, {"n": 16, "side": 112, "c": 3, "k": 64, "taps": 7}),
         ("maps", f16, {"n": 16, "side": 28, "c": 128, "k": 512, "taps": 1}),
         ("squeeze", f16, {"n": 32, "side": 56, "c": 144, "k": 144, "groups": 144}),
         ("squeeze", f16, {"n": 64, "side": 7, "c": 1152, "k": 1152, "groups": 1152, "taps": 5}),
@@ -96,6 +104,9 @@ def test_fused_readers_are_right(reader, dtype, sizes):
         ("squeeze", "packed", {"groups": 4}),
         ("squeeze", "packed", {"groups": 4, "spoil": np.inf}),
         ("max", "packed", {"groups": 4, "spoil": np.nan}),
+        ("stem", "packed", {"c": 3, "k": 8}),
+        ("stem", "packed", {"groups": 4, "spoil": np.inf}),
+        ("overlap", "packed", {"groups": 4, "spoil": np.nan}),
         ("squeeze", "window", DEPTHWISE),
     ],
     ids=identify,
@@ -106,6 +117,16 @@ def test_fused_readers_in_matrix_instructions(reader, family, sizes):
         results = Interpreter().run(case.source, *case.inputs)
     for actual, expected in zip(results, case.expected, strict=True):
         support.assert_close(actual, expected)
+
+
+@pytest.mark.parametrize(("reader", "taps"), [("squeeze", 3), ("global max", 1), ("stem", 3)])
+@pytest.mark.parametrize("target", ["sm_90", "sm_80"])
+def test_a_pooling_that_no_kernel_can_take_stays_apart(reader, taps, target):
+    """Of a dense layer, whose tiles could hold its windows."""
+    case = case_of(reader, f16, n=32, side=1 + 3 * (reader == "stem"), c=64, k=128, taps=taps)
+    with forcing.fusion(True):
+        vmfb = support.build(case.source, target)
+    assert b"_with_pooling" not in vmfb
 
 
 def test_a_chain_that_needs_a_later_layer_keeps_its_own_kernel():
@@ -120,7 +141,12 @@ def test_a_chain_that_needs_a_later_layer_keeps_its_own_kernel():
 
 @pytest.mark.parametrize(
     ("reader", "sizes"),
-    [("max and skip", {}), ("map and max", {}), ("squeeze", {"side": 40, **DEPTHWISE})],
+    [
+        ("max and skip", {}),
+        ("map and max", {}),
+        ("stem", {"c": 1, "taps": 1}),
+        ("squeeze", {"side": 40, **DEPTHWISE}),
+    ],
     ids=identify,
 )
 def test_the_tuner_checks_every_result(reader, sizes, tmp_path):

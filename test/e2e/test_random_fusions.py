@@ -37,7 +37,8 @@ def expanded(r, x, other, w):
 def pooled(r, x, other, w):
     y = r.choice((depthwise, grouped, _spatial, _spatial))(r, x, other, w).clamp(-3, 3)
     window = r.choice((2, 2, (1, 2), (2, 4), 3)) if min(y.shape[2:]) > 3 else 1
-    z = F.max_pool2d(y, window, ceil_mode=r.random() < 0.5)
+    step, pad = (2, r.choice((0, 1))) if window in (3, (2, 4)) and r.random() < 0.7 else (None, 0)
+    z = F.max_pool2d(y, window, step, pad, ceil_mode=r.random() < 0.5)
     return z + y.amin((2, 3), keepdim=True) if r.random() < 0.5 else z
 
 

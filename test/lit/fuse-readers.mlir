@@ -44,6 +44,7 @@ func.func @pooled(%x: !x, %w: !w) -> !half {
   return %y : !half
 }
 
+// Only a thin layer's tiles can overlap.
 // CHECK-LABEL: @overlapping_windows
 // CHECK-COUNT-2: "convgemm.conv"
 // HOPPER-LABEL: @overlapping_windows
@@ -55,4 +56,23 @@ func.func @overlapping_windows(%x: !x, %w: !w) -> tensor<2x7x7x64xf16> {
   %y = linalg.pooling_nhwc_max {strides = dense<2> : vector<2xi64>}
       ins(%a, %window : !x, tensor<3x3xf16>) outs(%least : tensor<2x7x7x64xf16>) -> tensor<2x7x7x64xf16>
   return %y : tensor<2x7x7x64xf16>
+}
+
+// CHECK-LABEL: @stem
+// CHECK: "convgemm.conv"(%arg0, %arg1)
+// CHECK: combiner = "max"{{.*}}stores_result = false{{.*}} -> tensor<1x7x7x16xf16>
+// CHECK-NOT: convgemm.conv
+// HOPPER-LABEL: @stem
+// HOPPER: flow.dispatch @convgemm_conv_{{.*}}_with_pooling
+// HOPPER-NOT: flow.dispatch
+func.func @stem(%x: tensor<1x18x18x3xf16>, %w: tensor<16x3x3x3xf16>) -> tensor<1x7x7x16xf16> {
+  %zeros = arith.constant dense<0.0> : tensor<1x16x16x16xf16>
+  %least = arith.constant dense<0xFC00> : tensor<1x7x7x16xf16>
+  %window = tensor.empty() : tensor<3x3xf16>
+  %a = linalg.conv_2d_nhwc_fhwc ins(%x, %w : tensor<1x18x18x3xf16>, tensor<16x3x3x3xf16>)
+      outs(%zeros : tensor<1x16x16x16xf16>) -> tensor<1x16x16x16xf16>
+  %y = linalg.pooling_nhwc_max {strides = dense<2> : vector<2xi64>}
+      ins(%a, %window : tensor<1x16x16x16xf16>, tensor<3x3xf16>)
+      outs(%least : tensor<1x7x7x16xf16>) -> tensor<1x7x7x16xf16>
+  return %y : tensor<1x7x7x16xf16>
 }

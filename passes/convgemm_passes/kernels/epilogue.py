@@ -8,10 +8,10 @@ from ..model.activations import cheapened
 from ..model.contraction import Access, Contraction, Dim
 from ..model.program import Program, Step
 from . import vectors
-from .builder import Value, all_of
+from .builder import Value
 from .kernel import Kernel
 from .team import combined
-from .tensor import Tensor, masked
+from .tensor import Locator, Tensor, masked
 from .walk import Point
 
 # A run's place, its sums, and what `fetch` gave for it.
@@ -108,22 +108,25 @@ class Epilogue(Evaluator):
         """Takes a pooling's whole window from its corner on, or any one run if there is none."""
         results = [(run[0], self.finish(*run)) for run in runs]
         if self._pooling is not None:
-            self.store_pooled(runs[0][0], self.pooled([self.term(*x) for x in results]))
+            self.store_window(results)
+
+    def store_window(self, results: Sequence[tuple[Sequence[Point], Value]]) -> None:
+        """Pools a whole window's results, of which the corner's comes first."""
+        self.store_pooled(results[0][0], self.pooled([self.term(*x) for x in results]))
 
     def term(self, points: Sequence[Point], result: Value) -> Value:
         """What a result adds to its window: nothing, if it does not exist."""
         assert self._problem.pooling
-        nothing = combiners.identity(self._problem.pooling.combiner, "f32")
-        return masked(
-            self._kernel, self._widened(result), all_of(*(x.valid for x in points)), nothing
-        )
+        nothing = combiners.identity(self._problem.pooling.combiner, self._term_type)
+        _, exists = Locator(self._kernel, self._problem.out, 1).locate(points)
+        term = result if self._term_type == self._problem.out.dtype else self._widened(result)
+        return masked(self._kernel, term, exists, nothing)
 
     def nothing(self) -> Value:
         """The pooling of no elements."""
         assert self._problem.pooling
-        return self._kernel.constant(
-            combiners.identity(self._problem.pooling.combiner, "f32"), "f32"
-        )
+        nothing = combiners.identity(self._problem.pooling.combiner, self._term_type)
+        return self._kernel.constant(nothing, self._term_type)
 
     def pooled(self, terms: list[Value]) -> Value:
         assert self._problem.pooling
@@ -132,7 +135,17 @@ class Epilogue(Evaluator):
     def store_pooled(self, points: Sequence[Point], total: Value) -> None:
         assert self._pooling is not None
         outlet = self._outlets[self._pooling]
+        total = vectors.widen(total, self._term_type)
         self._further[self._pooling].store(points, outlet.result(total, outlet.fetch(points)))
+
+    @property
+    def _term_type(self) -> str:
+        """One instruction can take the maximum of two pairs of 16-bit floats."""
+        pooling = self._problem.pooling
+        selects = pooling and pooling.combiner != combiners.ADD and not pooling.is_global
+        return (
+            self._problem.out.dtype if selects and self._kernel.target.is_ampere_or_later else "f32"
+        )
 
     def _widened(self, result: Value) -> Value:
         return vectors.widen(result, self._problem.out.dtype)

@@ -129,21 +129,22 @@ class Addend:
 class Outlet:
     """A further result. Its program's input 0 is an element of `out`, or a pooling of several.
 
-    A pooling's windows do not overlap. Their sides are the divisors in its own tensor's axes, and
-    they span each dimension that its tensor lacks.
+    A pooling's windows start at multiples of the divisors in its own tensor's axes, and span each
+    dimension that its tensor lacks.
     """
 
     extras: tuple[Access, ...]
     program: Program
     out: Access
     combiner: str = ""
+    overlaps: tuple[tuple[str, int], ...] = ()  # how far a window reaches into the next
 
     @property
     def is_global(self) -> bool:
         return bool(self.combiner) and all(axis.divisor == 1 for axis in self.out.axes)
 
     def side(self, dim: Dim) -> int:
-        """Of a pooling's window, along a dimension of the host's result."""
+        """From one of a pooling's windows to the next, along a dimension of the host's result."""
         divisors = (axis.divisor for axis in self.out.axes if axis.uses((dim,)))
         return next(divisors, typical(dim.extent))
 

@@ -47,6 +47,11 @@ class Window:
                 return pad <= 0 and last < size * self.repeats
         return False
 
+    @property
+    def overlap(self) -> int:
+        """Without dilation, the static taps that an output shares with the next."""
+        return max(self.taps - self.stride, 0) if isinstance(self.taps, int) else 0
+
 
 @dataclass(frozen=True)
 class Conv:

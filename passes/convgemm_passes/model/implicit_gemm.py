@@ -136,6 +136,8 @@ def _addend(pointwise: Contraction) -> Addend:
 def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
     conv, fed = problem.conv, problem.prologue
     windows = [_WindowView.of(window, str(i)) for i, window in enumerate(conv.windows)]
+    for pooling in (x.conv for x in problem.outlets):
+        windows = list(map(_WindowView.under, windows, pooling.windows))
     plain = {letter: Dim(letter, conv.extent(letter, "image")) for letter in "ngck"}
 
     # Phases that differ only in their filter's element are so many more filters.
@@ -159,7 +161,9 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
     def outlet(reader: Problem) -> Outlet:
         tensors = (*reader.extras, reader.result)
         *extras, out = (access(x, "result", reader.conv) for x in tensors)
-        return Outlet(tuple(extras), reader.epilogue, out, reader.combiner)
+        pairs = zip(windows, reader.conv.windows, strict=True)
+        overlaps = tuple((x.outputs.name, y.overlap) for x, y in pairs if y.overlap)
+        return Outlet(tuple(extras), reader.epilogue, out, reader.combiner, overlaps)
 
     def access(operand: Operand, role: Role, pooling: Conv | None = None) -> Access:
         axes = (axis(x, role, pooling) for x in "".join(operand.layout))
@@ -190,11 +194,11 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
 
 
 def _pooled(axis: Axis, window: Window) -> Axis:
-    """Every pixel of a window leads to the window's element."""
+    """Every pixel up to the next window's first leads to a window's element."""
     if not isinstance(window.taps, int) or window.taps == 1:
         return axis
-    dropped = typical(window.outputs) * window.taps < typical(window.size)
-    return Axis(window.outputs, axis.terms, checked=dropped, divisor=window.taps)
+    dropped = window.overlap > 0 or typical(window.outputs) * window.taps < typical(window.size)
+    return Axis(window.outputs, axis.terms, checked=dropped, divisor=window.stride)
 
 
 @dataclass(frozen=True)
@@ -252,6 +256,18 @@ class _WindowView:
             filter_axis,
             Axis(window.outputs, result_terms, checked=overhangs),
         )
+
+    def under(self, pooling: Window) -> "_WindowView":
+        """Where a pooling's windows overlap, the outputs are all that they cover, padding too."""
+        if not pooling.overlap:
+            return self
+
+        def moved(axis: Axis) -> Axis:
+            back = pooling.pad * -dict(axis.terms)[self.outputs.name]
+            return replace(axis, offset=axis.offset + back, checked=True)
+
+        outputs = replace(self.outputs, extent=pooling.outputs * pooling.stride + pooling.overlap)
+        return replace(self, outputs=outputs, image=moved(self.image), result=moved(self.result))
 
     @classmethod
     def _of_patches(cls, window: Window, name: str) -> "_WindowView":

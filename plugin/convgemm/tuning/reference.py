@@ -7,6 +7,7 @@ every sum is exact in any order, and no step or cliff in an epilogue can magnify
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -15,7 +16,7 @@ import numpy.typing as npt
 
 from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.kernels.builder import join
-from convgemm_passes.model.combiners import ADD, MAX, MIN
+from convgemm_passes.model.combiners import ADD, MAX, MIN, identity
 from convgemm_passes.model.conv import Layout, Role, Window
 from convgemm_passes.model.implicit_gemm import Problem
 from convgemm_passes.model.program import Program
@@ -105,9 +106,13 @@ def _finished(task: Task, sums: Array, inputs: Iterator[Array]) -> Array:
 def _pooled(task: Task, image: Array) -> Array:
     for axis, window in enumerate(task.problem.conv.windows, 2):
         if (side := task.value(window.taps)) > 1:
-            starts = np.arange(0, image.shape[axis], side)
-            pooled = _COMBINERS[task.problem.combiner].reduceat(image, starts, axis, np.float64)
-            image = pooled.take(range(task.value(window.outputs)), axis).astype(np.float32)
+            name, pad = task.problem.combiner, task.value(window.pad)
+            starts = (i * window.stride - pad for i in range(task.value(window.outputs)))
+            parts = (image.swapaxes(0, axis)[max(x, 0) : x + side] for x in starts)
+            combine = partial(
+                _COMBINERS[name].reduce, dtype=np.float64, initial=identity(name, "f32")
+            )
+            image = np.stack(list(map(combine, parts))).swapaxes(0, axis).astype(np.float32)
     return image
 
 

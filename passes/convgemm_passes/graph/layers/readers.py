@@ -57,9 +57,10 @@ def _outlet(host: Problem, reader: Problem) -> Problem | None:
             return None
         letters[letter] = own
         if letter.isdigit() and not _is_identity(window := conv.windows[int(letter)]):
-            if not (own.isdigit() and len(own) == 1 and _tiles(window) and _is_plain(host)):
+            pooling = _as_pooling(window)
+            if not (own.isdigit() and len(own) == 1 and pooling and _is_plain(host)):
                 return None
-            windows[int(own)] = replace(window, stride=window.taps)  # type: ignore[arg-type]
+            windows[int(own)] = pooling
     if any(not _is_identity(x) for i, x in enumerate(conv.windows) if str(i) not in letters):
         return None
 
@@ -84,15 +85,18 @@ def _is_identity(x: Window) -> bool:
     )
 
 
-def _tiles(x: Window) -> bool:
-    """Whether the windows follow one another from the first pixel on."""
+def _as_pooling(x: Window) -> Window | None:
+    """Its windows must follow one another from the first pixel on, or overlap and take strides."""
     match x:
         case Window(
-            size=int(size), taps=int(taps), outputs=int(count), pad=0, dilation=1, spacing=1
-        ):
+            size=int(size), taps=int(taps), outputs=int(count), pad=int(pad), dilation=1, spacing=1
+        ) if 1 < taps <= size:
             steps = x.stride == taps or count == 1
-            return steps and 1 < taps <= size and count in (size // taps, ceil_div(size, taps))
-    return False
+            if steps and pad == 0 and count in (size // taps, ceil_div(size, taps)):
+                return replace(x, stride=taps)
+            if x.overlap and x.stride > 1 and 0 <= pad < taps:
+                return x
+    return None
 
 
 def _is_plain(host: Problem) -> bool:

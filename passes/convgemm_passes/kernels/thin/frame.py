@@ -21,12 +21,13 @@ class Frame:
     def __init__(self, plan: Plan, parameters: int) -> None:
         self.plan, self.geometry = plan, Geometry.of(plan)
         self.block, self.roles = self.geometry.block, self.geometry.roles
+        self._steps = list(map(int, self.geometry.steps))
         self.problem = (pooled_in_parts(plan) or [plan.kernel_problem])[0]
         self.shares, slices = plan.schedule.shares * plan.schedule.splits, self.geometry.slices
         self.kernel = Kernel(plan.target, parameters, self.geometry.threads, slices * self.shares)
         self.share, number = divmod(self.kernel.workgroup, slices)
         self.slice = self._origin(self.roles.sliced, number, [0] * len(self.roles.dims))
-        counts = (self.roles.tiles_along(i, self.geometry.box[i]) for i in self.roles.pixels)
+        counts = (self.roles.tiles_along(i, self._steps[i]) for i in self.roles.pixels)
         self.tiles = self.kernel.size(product(counts))
 
     @property
@@ -71,9 +72,9 @@ class Frame:
         return [Point({SPLIT: self.share}), *self.points(place, dims)]
 
     def _origin(self, dims: Sequence[int], number: Index, others: Place) -> Place:
-        roles, box, place = self.roles, self.geometry.box, list(others)
-        counts = [self.kernel.size(roles.tiles_along(i, box[i])) for i in dims]
+        roles, steps, place = self.roles, self._steps, list(others)
+        counts = [self.kernel.size(roles.tiles_along(i, steps[i])) for i in dims]
         for i, digit in zip(dims, digits(number, counts), strict=False):
             tile, offset = divmod(digit, roles.offsets(i))
-            place[i] = tile * (box[i] * roles.spacing[i]) + offset
+            place[i] = tile * (steps[i] * roles.spacing[i]) + offset
         return place

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from ...model.size import ceil_div
 from .. import vectors
 from ..builder import Flag, Index, all_of, compare
 from ..epilogue import Epilogue
@@ -38,7 +37,8 @@ class Redo:
             dims, box = roles.order(roles.problem.out), frame.geometry.box
             # A thread takes all that a tile holds of a pooling's window.
             sides = [min(pooling.sides.get(i, 1), box[i]) if pooling else 1 for i in dims]
-            counts = [ceil_div(box[i], side) for i, side in zip(dims, sides, strict=True)]
+            taps = [side + roles.overlaps[i] for i, side in zip(dims, sides, strict=True)]
+            counts = [int(pooling.windows(i)) if pooling else box[i] for i in dims]
             with (
                 nullcontext(0) if roles.sums_pixels else frame.each_tile() as number,
                 kernel.loop(kernel.thread, math.prod(counts), one * kernel.threads) as window,
@@ -46,8 +46,8 @@ class Redo:
                 local = [x * side for x, side in zip(digits(window, counts), sides, strict=True)]
                 corner = frame.moved(frame.tile(number), frame.spread(dims, local))
                 pooled: list[Index] = [epilogue.nothing()] if pooling else []
-                with kernel.loop(0, math.prod(sides), one if pooling else 1, pooled) as member:
-                    place = frame.moved(corner, frame.spread(dims, digits(member, sides)))
+                with kernel.loop(0, math.prod(taps), one if pooling else 1, pooled) as member:
+                    place = frame.moved(corner, frame.spread(dims, digits(member, taps)))
                     points = frame.result_points(place)
                     total = kernel.value(self._sum(factors, place, one))
                     result = epilogue.finish(points, total, epilogue.fetch(points))

@@ -17,7 +17,7 @@ from ..tail import Tail
 from ..walk import Point, digits, numbered
 from .factors import visit
 from .frame import Frame, Place
-from .pooling import SmallWindows, WholeImages
+from .pooling import OverlappingWindows, SmallWindows, WholeImages
 
 _BATCH = 4  # runs whose loads are under way together
 MakeTail = Callable[[Kernel, Contraction, int, int], Tail]
@@ -34,7 +34,7 @@ class Results:
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
         kernel, problem, pooling = frame.kernel, frame.problem, geometry.pooling
         self._is_global = bool(pooling and pooling.outlet.is_global)
-        self._pooling: SmallWindows | WholeImages | None = None
+        self._pooling: SmallWindows | OverlappingWindows | WholeImages | None = None
         if problem.tail:
             self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, last, length)
             self._tail = make_tail(kernel, problem, geometry.pixels, length)
@@ -42,7 +42,8 @@ class Results:
         else:
             self._epilogue = Epilogue(kernel, problem, last, length, pooled=int(self._is_global))
             if pooling:
-                kind = WholeImages if self._is_global else SmallWindows
+                windows = OverlappingWindows if pooling.outlet.overlaps else SmallWindows
+                kind = WholeImages if self._is_global else windows
                 self._pooling = kind(frame, pooling, self._epilogue)
         if self.is_staged:
             unit = math.gcd(length, 8 if geometry.packed else frame.block.result_run)
@@ -87,12 +88,13 @@ class Results:
         """A thread's runs, and whether it has each. Without a pooling a window is one pixel."""
         frame, length, pooling = self._frame, self._epilogue.length, self._frame.geometry.pooling
         sides = [pooling.sides.get(i, 1) if pooling else 1 for i in self._dims]
-        counts = [frame.geometry.box[i] // x for i, x in zip(self._dims, sides, strict=True)]
+        counts = [int(pooling.windows(i)) if pooling else frame.geometry.box[i] for i in self._dims]
+        taps = [pooling.taps.get(i, 1) if pooling else 1 for i in self._dims]
         counts[-1] //= length
         periods = [1 if pooling else self.tile.period_along(i) for i in self._dims]
         sweep = Sweep(counts, periods, frame.kernel.threads)
         for place, present in visit(frame.kernel.thread, sweep, length):
-            for member in itertools.product(*map(range, sides)):
+            for member in itertools.product(*map(range, taps)):
                 local = [x * side + y for x, side, y in zip(place, sides, member, strict=True)]
                 yield frame.spread(self._dims, local), present
 

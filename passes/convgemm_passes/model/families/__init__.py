@@ -141,7 +141,7 @@ def _can_fuse(family: Family, problem: Contraction) -> bool:
     """Tiled kernels read repeated pixels as they read any others."""
     if family is thin:
         return replace(problem, tail=None, head=None, outlets=()).is_plain
-    if problem.head or (problem.pooling and problem.pooling.is_global):
+    if problem.head or ((pooling := problem.pooling) and (pooling.is_global or pooling.overlaps)):
         return False
     return family is wgmma or (family in (fma, matrix) and problem.tail is None)
 
@@ -152,8 +152,8 @@ def ranked(problem: Contraction, target: Target, most: int | None = None) -> lis
     found = _special(problem, target)[:most]
     if (not found or general is not direct) and (problem.is_plain or _can_fuse(general, problem)):
         found = [*found, *_ranked(general, problem, target)]
-    if general is wgmma and len(found) < (most or 0) and len(_sizes(problem)) == 1:
-        found += wgmma.candidates(problem, target, 4 * (most or 0))  # Past its shortlist.
+        if general is wgmma and len(found) < (most or 0) and len(_sizes(problem)) == 1:
+            found += wgmma.candidates(problem, target, 4 * (most or 0))  # Past its shortlist.
     return _cheapest(found, _sizes(problem), target)
 
 

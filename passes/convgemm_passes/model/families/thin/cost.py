@@ -205,12 +205,15 @@ def _finish(geometry: Geometry, work: _Work) -> None:
         work.wavefronts += (width if paired else 6) * count
     dims = roles.order(roles.problem.out)
     box, extents = [geometry.box[i] for i in dims], [roles.dims[i].extent for i in dims]
-    requests, size = _requests(geometry, box, extents, roles.problem.out.dtype)
     passes, vector = geometry.drain_passes * staged, geometry.drain_vector
+    stores = passes
+    if geometry.pooling and any(roles.overlaps):
+        box, stores = list(map(geometry.pooling.windows, dims)), passes / geometry.pooling.volume
+    requests, size = _requests(geometry, box, extents, roles.problem.out.dtype)
     adding = (geometry.parts - 1) * (vector + 1) + vector * (steps - (width == 2)) / 2
-    work.instructions += passes * (_DRAIN + adding)
+    work.instructions += stores * _DRAIN + passes * adding
     work.wavefronts += passes * geometry.parts * np.maximum(vector * width / 4, 1)
-    work.wavefronts += np.maximum(requests, passes) * staged * _STORED_LINE
+    work.wavefronts += np.maximum(requests, stores) * staged * _STORED_LINE
     work.waits = work.waits + 2 * _BARRIER * staged
     work.traffic += size
 

@@ -45,6 +45,14 @@ class Geometry:
         block = block_of(roles, plan.target, x.family, x.tile, x.copies, x.pitch)
         return cls(block, x.workers, x.stages, x.padding)
 
+    @cached_property
+    def steps(self) -> list[Any]:
+        """From a tile to the next."""
+        return [
+            self.pooling.windows(i) * self.pooling.sides[i] if self.pooling and overlap else side
+            for i, (side, overlap) in enumerate(zip(self.box, self.roles.overlaps, strict=True))
+        ]
+
     def count(self, dims: Sequence[int]) -> Any:
         return math.prod(self.workers[i] for i in dims)
 
@@ -80,7 +88,7 @@ class Geometry:
 
     @cached_property
     def stages_result(self) -> Any:
-        return self.packed | self.roles.sums_pixels | (self.parts > 1)
+        return self.packed | self.roles.sums_pixels | any(self.roles.overlaps) | (self.parts > 1)
 
     @cached_property
     def slices(self) -> Any:
@@ -91,7 +99,8 @@ class Geometry:
     def typical_tiles(self) -> Any:
         roles = self.roles
         return math.prod(
-            ceil_div(roles.lengths[i], self.box[i]) * roles.offsets(i) for i in roles.pixels
+            ceil_div(roles.lengths[i] - roles.overlaps[i], self.steps[i]) * roles.offsets(i)
+            for i in roles.pixels
         )
 
     @cached_property
@@ -163,7 +172,7 @@ class Geometry:
         return plain & (self.slices == 1) & (self.threads % self.target.subgroup == 0)
 
     def copy_vector(self, side: int) -> Any:
-        return self.block.footprints[side].vector(self.box, self.target.vector_limit)
+        return self.block.footprints[side].vector(self.steps, self.target.vector_limit)
 
     def is_asynchronous(self, side: int) -> Any:
         """Whether cp.async can fill a tile. It moves four bytes or more."""
@@ -191,7 +200,11 @@ class Geometry:
 
     @cached_property
     def drain_passes(self) -> Any:
-        results = math.prod(self.box[i] for i in self.roles.order(self.roles.problem.out))
+        dims = self.roles.order(self.roles.problem.out)
+        results = math.prod(self.box[i] for i in dims)
+        if self.pooling and any(self.roles.overlaps):
+            results = math.prod(map(self.pooling.windows, dims))
+            return np.ceil(1.1 * results / self.drain_vector / self.threads) * self.pooling.volume
         return np.ceil(1.1 * results / self.drain_vector / self.threads)
 
     @property

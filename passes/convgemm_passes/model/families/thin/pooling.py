@@ -1,7 +1,8 @@
 """A pooling in a thin kernel.
 
-A thread takes small windows whole. Of a global pooling each thread has a part, which shared memory
-joins to the tile's part. If an image has several tiles, a second kernel joins those.
+A thread takes small windows whole. If they overlap, so do the tiles. Of a global pooling each
+thread has a part, which shared memory joins to the tile's part. If an image has several tiles, a
+second kernel joins those.
 """
 
 import math
@@ -9,9 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...contraction import SPLIT, Access, Axis, Contraction, Dim, Outlet
 from ...program import Program
 from ...size import ceil_div
+from .block import SHARED
 
 if TYPE_CHECKING:
     from .geometry import Geometry
@@ -27,9 +31,23 @@ class Pooling:
 
     @cached_property
     def sides(self) -> dict[int, int]:
-        """Of a window, along each dimension that is pooled."""
+        """From a window to the next, along each dimension that is pooled."""
         roles = self.geometry.roles
         return {i: n for i in roles.pixels if (n := self.outlet.side(roles.dims[i])) > 1}
+
+    @cached_property
+    def taps(self) -> dict[int, int]:
+        """Of a window, along those."""
+        return {i: n + self.geometry.roles.overlaps[i] for i, n in self.sides.items()}
+
+    @property
+    def volume(self) -> int:
+        return math.prod(self.taps.values())
+
+    def windows(self, i: int) -> Any:
+        """How many a tile has along any dimension, if need be in part."""
+        own = self.geometry.box[i] - self.geometry.roles.overlaps[i]
+        return np.maximum(own // self.sides.get(i, 1), 1)
 
     @cached_property
     def kept(self) -> tuple[int, ...]:
@@ -67,10 +85,14 @@ class Pooling:
             return False
         if self.outlet.is_global:
             return self.parts > 0
-        whole: Any = math.prod(self.sides.values()) <= _LARGEST_WINDOW
-        for i, n in self.sides.items():
+        whole: Any = self.volume <= _LARGEST_WINDOW
+        if self.outlet.overlaps:  # Tiles would store some results twice, and start anywhere.
+            alone = len(roles.problem.results) == 1 and not roles.problem.head
+            whole &= alone and geometry.block.copies[0] == SHARED
+        for i, n in self.taps.items():
             in_block = geometry.block.sides[i] % n == 0
-            whole = whole & (geometry.box[i] % n == 0) & (geometry.stages_result | in_block)
+            held = geometry.box[i] >= n if roles.overlaps[i] else geometry.box[i] % n == 0
+            whole = whole & held & (geometry.stages_result | in_block)
         return whole
 
     def split(self) -> tuple[Contraction, Contraction]:

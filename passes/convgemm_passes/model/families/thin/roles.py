@@ -95,6 +95,12 @@ class Roles:
         """How many points of each dimension one tile could hold."""
         return tuple(map(ceil_div, self.extents, self.spacing))
 
+    @cached_property
+    def overlaps(self) -> tuple[int, ...]:
+        """The points that two neighbouring windows of a pooling share, and so two tiles."""
+        shared = dict(self.problem.pooling.overlaps if self.problem.pooling else ())
+        return tuple(shared.get(dim.name, 0) for dim in self.dims)
+
     def place(self, name: str) -> int:
         return [dim.name for dim in self.dims].index(name)
 
@@ -108,8 +114,8 @@ class Roles:
         extent = self.dims[i].extent
         return min(self.spacing[i], extent) if isinstance(extent, int) else self.spacing[i]
 
-    def tiles_along(self, i: int, side: int) -> Size:
-        count: Size = ceil_div(self.dims[i].extent, side * self.spacing[i])
+    def tiles_along(self, i: int, step: int) -> Size:
+        count: Size = ceil_div(self.dims[i].extent + -self.overlaps[i], step * self.spacing[i])
         return 1 if i in self.phases else count * self.offsets(i)
 
 

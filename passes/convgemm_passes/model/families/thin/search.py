@@ -156,6 +156,10 @@ def _workers(block: Block) -> list[Any]:
         ladder = [1 << n for n in range(10)] + [3, 6, 12]
         counts = {_even(count, n) for n in ladder}
         counts |= {n for n in ladder[:10] if n < count}
+        if (overlap := roles.overlaps[i]) and (pooling := roles.problem.pooling):
+            step = pooling.side(roles.dims[i])
+            windows = (_even((length - overlap) // step, n) for n in ladder)
+            counts |= {ceil_div(n * step + overlap, side) for n in windows}
         is_cut = i in roles.pixels or (i in roles.sliced and not roles.problem.tail)
         options = np.array(sorted(counts) if is_cut else [count])
         rows = np.column_stack([rows.repeat(len(options), 0), np.tile(options, len(rows))])
