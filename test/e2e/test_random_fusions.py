@@ -16,8 +16,8 @@ WIDEST = 48
 
 
 def conv(r, x, w, taps, filters=None, stride=1):
-    weights = w[: filters or r.choice((8, 8, 16, 24, 12, WIDEST)), : x.shape[1], :taps, :taps]
-    return F.conv2d(x, weights, stride=stride, padding=taps // 2)
+    filters = filters or r.choice((8, 8, 16, 24, 12, WIDEST)) * len(w) // WIDEST
+    return F.conv2d(x, w[:filters, : x.shape[1], :taps, :taps], stride=stride, padding=taps // 2)
 
 
 def stride(r, x):
@@ -93,8 +93,9 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", support.seeds(4))
-def test_any_fusion_keeps_its_meaning(seed):
+def drawn(seed, large=False):
+    """A function, its inputs, and their dynamic axes."""
+
     def network(x, w):
         random = Random(seed)
         values = [conv(random, x, w, 3).clamp(-3, 3)]
@@ -103,9 +104,29 @@ def test_any_fusion_keeps_its_meaning(seed):
         return values[-1].permute(0, 2, 3, 1), random.choice(values[:-1]).amax((2, 3))
 
     numbers, dtype = np.random.default_rng(seed), f32 if seed % 4 == 3 else f16
-    x = numbers.integers(-3, 4, (3 if seed % 3 else 1, 8, 12, 14)).astype(dtype)
-    w = numbers.choice([-1, 0, 0, 0, 1], (WIDEST, WIDEST, 3, 3)).astype(dtype)
-    case = export(network, x, w, dynamic={0: [0]} if seed % 3 == 1 else None)
+    shape, widest = (3 if seed % 3 else 1, 8, 12, 14), WIDEST
+    if large:
+        batch, channels = numbers.choice((2, 5, 32)), numbers.choice((3, 32, 64))
+        shape = (batch if seed % 3 else 1, channels, *numbers.choice((2, 4, 7, 8, 16, 27), 2))
+        widest *= numbers.choice((2, 4, 8))
+    x = numbers.integers(-3, 4, shape).astype(dtype)
+    w = numbers.choice([-1, 0, 0, 0, 1], (widest, widest, 3, 3)).astype(dtype)
+    return network, (x, w), {0: [0]} if seed % 3 == 1 else None
+
+
+@pytest.mark.parametrize("large", [False, True][: 1 + support.ON_GPU])
+@pytest.mark.parametrize("seed", support.seeds(4))
+def test_any_fusion_keeps_its_meaning(seed, large):
+    network, inputs, dynamic = drawn(seed, large)
+    case = export(network, *inputs, dynamic=dynamic)
     with forcing.fusion(True):
-        for actual, expected in zip(support.run(case.source, x, w), case.expected, strict=True):
+        for actual, expected in zip(support.run(case.source, *inputs), case.expected, strict=True):
             np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("seed", support.seeds(3))
+def test_any_fusion_has_a_kernel_for_hopper(seed):
+    network, inputs, dynamic = drawn(seed, large=True)
+    with forcing.fusion(True):
+        vmfb = support.build(export(network, *inputs, dynamic=dynamic).source, "sm_90")
+    assert b"convgemm_conv" in vmfb
