@@ -108,11 +108,7 @@ class Epilogue(Evaluator):
         """Takes a pooling's whole window from its corner on, or any one run if there is none."""
         results = [(run[0], self.finish(*run)) for run in runs]
         if self._pooling is not None:
-            self.store_window(results)
-
-    def store_window(self, results: Sequence[tuple[Sequence[Point], Value]]) -> None:
-        """Pools a whole window's results, of which the corner's comes first."""
-        self.store_pooled(results[0][0], self.pooled([self.term(*x) for x in results]))
+            self.store_pooled(runs[0][0], self.pooled([self.term(*x) for x in results]))
 
     def term(self, points: Sequence[Point], result: Value) -> Value:
         """What a result adds to its window: nothing, if it does not exist."""

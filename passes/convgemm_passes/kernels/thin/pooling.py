@@ -32,20 +32,6 @@ class SmallWindows:
             )
 
 
-class OverlappingWindows:
-    """A thread meets one window after another, each from its corner on."""
-
-    def __init__(self, frame: Frame, pooling: Pooling, epilogue: Epilogue) -> None:
-        self._volume, self._epilogue = pooling.volume, epilogue
-        self._open: list[tuple[list[Point], Value]] = []
-
-    def add(self, local: Place, points: list[Point], result: Value) -> None:
-        self._open.append((points, result))
-        if len(self._open) == self._volume:
-            self._epilogue.store_window(self._open)
-            self._open.clear()
-
-
 class WholeImages:
     """Tiles take turns between two buffers, so that one barrier a tile is enough."""
 

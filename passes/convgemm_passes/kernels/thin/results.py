@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 
 from ...model.contraction import Contraction
@@ -17,7 +18,7 @@ from ..tail import Tail
 from ..walk import Point, digits, numbered
 from .factors import visit
 from .frame import Frame, Place
-from .pooling import OverlappingWindows, SmallWindows, WholeImages
+from .pooling import SmallWindows, WholeImages
 
 _BATCH = 4  # runs whose loads are under way together
 MakeTail = Callable[[Kernel, Contraction, int, int], Tail]
@@ -34,7 +35,7 @@ class Results:
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
         kernel, problem, pooling = frame.kernel, frame.problem, geometry.pooling
         self._is_global = bool(pooling and pooling.outlet.is_global)
-        self._pooling: SmallWindows | OverlappingWindows | WholeImages | None = None
+        self._pooling: SmallWindows | WholeImages | None = None
         if problem.tail:
             self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, last, length)
             self._tail = make_tail(kernel, problem, geometry.pixels, length)
@@ -42,8 +43,7 @@ class Results:
         else:
             self._epilogue = Epilogue(kernel, problem, last, length, pooled=int(self._is_global))
             if pooling:
-                windows = OverlappingWindows if pooling.outlet.overlaps else SmallWindows
-                kind = WholeImages if self._is_global else windows
+                kind = WholeImages if self._is_global else SmallWindows
                 self._pooling = kind(frame, pooling, self._epilogue)
         if self.is_staged:
             unit = math.gcd(length, 8 if geometry.packed else frame.block.result_run)
@@ -70,6 +70,9 @@ class Results:
     def drain(self, origin: Place) -> None:
         """Run by the whole workgroup, once the sums are staged."""
         frame, epilogue = self._frame, self._epilogue
+        if any(frame.roles.overlaps):
+            self._drain_overlapping(origin)
+            return
         visits = list(self._by_entry() if self._is_global else self._by_window())
         for first in range(0, len(visits), _BATCH):
             fetched = []
@@ -84,17 +87,32 @@ class Results:
                     with frame.kernel.when(present):
                         self._finish(local, points, self._total(local, True), operands)
 
+    def _drain_overlapping(self, origin: Place) -> None:
+        """Each window finishes its own pixels. Unrolled, their offsets would fill the registers."""
+        frame, epilogue, pooling = self._frame, self._epilogue, self._frame.geometry.pooling
+        assert pooling
+        assert isinstance(epilogue, Epilogue)
+        kernel, counts = frame.kernel, [int(pooling.windows(i)) for i in self._dims]
+        steps = [*(pooling.sides.get(i, 1) for i in self._dims[:-1]), epilogue.length]
+        counts[-1] //= epilogue.length
+        with kernel.loop(kernel.thread, math.prod(counts), kernel.threads) as number:
+            corner, runs = list(map(operator.mul, digits(number, counts), steps)), []
+            for member in itertools.product(*(range(pooling.taps.get(i, 1)) for i in self._dims)):
+                local = frame.spread(self._dims, list(map(operator.add, corner, member)))
+                points = frame.result_points(frame.moved(origin, local))
+                runs.append((points, self._total(local, True), epilogue.fetch(points)))
+            epilogue.finish_window(runs)
+
     def _by_window(self) -> Iterator[tuple[Place, Flag]]:
         """A thread's runs, and whether it has each. Without a pooling a window is one pixel."""
         frame, length, pooling = self._frame, self._epilogue.length, self._frame.geometry.pooling
         sides = [pooling.sides.get(i, 1) if pooling else 1 for i in self._dims]
-        counts = [int(pooling.windows(i)) if pooling else frame.geometry.box[i] for i in self._dims]
-        taps = [pooling.taps.get(i, 1) if pooling else 1 for i in self._dims]
+        counts = [frame.geometry.box[i] // x for i, x in zip(self._dims, sides, strict=True)]
         counts[-1] //= length
         periods = [1 if pooling else self.tile.period_along(i) for i in self._dims]
         sweep = Sweep(counts, periods, frame.kernel.threads)
         for place, present in visit(frame.kernel.thread, sweep, length):
-            for member in itertools.product(*map(range, taps)):
+            for member in itertools.product(*map(range, sides)):
                 local = [x * side + y for x, side, y in zip(place, sides, member, strict=True)]
                 yield frame.spread(self._dims, local), present
 

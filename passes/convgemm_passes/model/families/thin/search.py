@@ -193,4 +193,6 @@ def _turns(geometry: Geometry) -> Any:
     for layer, rows in ((geometry.head, geometry.head_rows), (geometry.tail, geometry.pixels)):
         if layer and not layer.uses_matrices:
             turns = turns + layer.work(rows, geometry.subgroups)[0] * (layer.channels // 4 + 1)
+    if any(geometry.roles.overlaps):
+        return turns + geometry.drain_passes.astype(int)
     return turns + (geometry.pooling.parts if geometry.pooling else 0)
