@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from iree.compiler import ir
@@ -23,7 +24,12 @@ class Constants:
         self._numbers = itertools.count()
 
     def __contains__(self, value: ir.Value) -> bool:
-        return self._recipe(value) is not None
+        return self._is_known(value, {})
+
+    def among(self, ops: Iterable[ir.Operation]) -> set[ir.Operation]:
+        """Those on constants. In a program's order, each is searched only back to the last."""
+        seen: dict[ir.Operation, bool] = {}
+        return {op for op in ops if self._is_known(op.results[0], seen)}
 
     def contents(self, value: ir.Value) -> bytes | None:
         """The bytes of a tensor that the module itself holds."""
@@ -107,19 +113,16 @@ class Constants:
 
     def _recipe(self, value: ir.Value) -> list[ir.Operation] | None:
         """The operations that compute a value from constants, each after those that it needs."""
-        recipe: dict[ir.Operation, None] = {}
+        seen: dict[ir.Operation, bool] = {}
+        return list(seen) if self._is_known(value, seen) else None
 
-        def visit(op: ir.Operation | None, depth: int) -> bool:
-            if op in recipe:
-                return True
-            if op is None or depth > _SEARCH_LIMIT:
-                return False
-            if not (
-                self._global(op) if op.name == "util.global.load" else op.name.startswith(_PURE)
-            ):
-                return False
-            known = all(visit(edit.producer(x), depth + 1) for x in edit.inputs(op))
-            recipe[op] = None
-            return known
-
-        return list(recipe) if visit(edit.producer(value), 0) else None
+    def _is_known(self, value: ir.Value, seen: dict[ir.Operation, bool], depth: int = 0) -> bool:
+        op = edit.producer(value)
+        if op is None or depth > _SEARCH_LIMIT:
+            return False
+        if op not in seen:
+            pure = self._global(op) if op.name == "util.global.load" else op.name.startswith(_PURE)
+            seen[op] = bool(pure) and all(
+                self._is_known(x, seen, depth + 1) for x in edit.inputs(op)
+            )
+        return seen[op]

@@ -38,7 +38,9 @@ class _Executable:
 
 def emit_kernels(module: ir.Operation, options: Options) -> None:
     constants, executables = Constants(module), _Executables(module)
-    for op in edit.operations(module, conv_op.NAME):
+    ops = edit.operations(module, conv_op.NAME)
+    known = constants.among(ops)
+    for op in (x for x in ops if x in known):
         constants.run_at_load(op)
     each_convolution(
         module, options, lambda op, target: _emit(op, read_plan(op, target, "padding"), executables)

@@ -24,10 +24,10 @@ def raise_elementwise(module: ir.Operation, options: Options) -> None:
     kernels = edit.operations(module, conv_op.NAME)
     if not kernels:
         return
-    target, constants = read_target(module), Constants(module)
+    target, known = read_target(module), Constants(module).among(kernels)
     chains = Chains(module, target)
     # From last to first, as in convgemm-fuse.
-    starts = (x for op in reversed(kernels) for x in op.results if x not in constants)
+    starts = (x for op in reversed(kernels) if op not in known for x in op.results)
     found = [chain for start in starts for chain in _chains(start, chains, target)]
     fusion.rewrite(module, list(map(copies.with_extents, found)), chains.taken)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TypeAlias
 
 from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Outlet, Space
@@ -111,6 +112,7 @@ def choose_gemm(problem: Problem, transposes_on_load: bool) -> Gemm:
     return Gemm(pixels, "k", reduction)
 
 
+@lru_cache(maxsize=1024)
 def contract(problem: Problem, gemm: Gemm) -> Contraction:
     result = _unsimplified(problem, gemm)
     if problem.addend:

@@ -46,8 +46,9 @@ def fuse_readers(module: ir.Operation, options: Options) -> None:
         return
     target, constants = allowed_target(module, options), Constants(module)
     ops = edit.operations(module, conv_op.NAME)
-    for op in [x for x in ops if conv_op.FILTERLESS not in x.attributes]:
-        if len(op.results) == 1 and op.result not in constants:
+    known = constants.among(ops)
+    for op in [x for x in ops if conv_op.FILTERLESS not in x.attributes and x not in known]:
+        if len(op.results) == 1:
             with located(op):
                 _join_readers(op, target, constants)
 
