@@ -132,10 +132,10 @@ def _multiply(geometry: Geometry, once: _Work, each: _Work) -> None:
 
 def _multiply_packed(geometry: Geometry, once: _Work, each: _Work) -> None:
     block, sums_pixels = geometry.block, geometry.roles.sums_pixels
-    tables, instructions = block.packing.tables, block.packing.instructions
+    tables, instructions = block.packing.tables, block.packing.count
     halves = 0 if sums_pixels else block.packing.half_instructions
-    each.matrix += _MMA * (len(instructions) - halves) + _HALF_MMA * halves
-    each.instructions += len(instructions)
+    each.matrix += _MMA * (instructions - halves) + _HALF_MMA * halves
+    each.instructions += instructions
     for side in (0, 1) if sums_pixels else (0,):
         alignment, runs = block.footprints[side].alignment, len(block.runs[side].starts)
         loads = 2 if alignment > 1 and not sums_pixels else 4

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,28 +36,34 @@ class Packing:
         used = np.bincount(keys) > 0
         entries = np.full((int(used.sum()), CHUNK, CHUNK), -1, np.int32)
         entries[(used.cumsum() - 1)[keys], image[1], outputs[1]] = elements
-        runs = np.arange(len(rows))
-        leaders = (runs - (runs - rows.searchsorted(rows)) % 2).tolist()
         numbers: dict[bytes, int] = {}
-        pairs: dict[tuple[int, int], dict[int, int]] = {}
-        for key, entry in zip(np.flatnonzero(used).tolist(), entries, strict=True):
-            run, column = divmod(key, width)
-            table = numbers.setdefault(entry.tobytes(), len(numbers))
-            pairs.setdefault((leaders[run], column), {})[run] = table
+        contents = entries.reshape(-1, CHUNK**2).view(f"V{4 * CHUNK**2}").ravel().tolist()
+        tables = np.array([numbers.setdefault(x, len(numbers)) for x in contents])
         self.tables = [np.frombuffer(x, np.int32).reshape(CHUNK, CHUNK) for x in numbers]
-        self.instructions = [
-            Instruction(leader, tuple(pair), column, tuple(pair.values()))
-            for (leader, column), pair in sorted(pairs.items())
-        ]
+        # The search makes many packings, so it keeps only numbers: one for each use of a table.
+        runs, columns = np.divmod(np.flatnonzero(used), width)
+        pairs = runs - (runs - rows.searchsorted(rows[runs])) % 2
+        order = np.lexsort((columns, pairs))
+        self._pairs, self._runs, self._columns, self._tables = (
+            x[order].tolist() for x in (pairs, runs, columns, tables)
+        )
+        starts = np.flatnonzero(np.diff((pairs * width + columns)[order], prepend=-1)).tolist()
+        self._bounds = [*starts, len(runs)]  # of each instruction's entries
+        self.count, self.half_instructions = len(starts), 2 * len(starts) - len(runs)
 
     @cached_property
-    def half_instructions(self) -> int:
-        return sum(len(x.images) == 1 for x in self.instructions)
+    def instructions(self) -> list[Instruction]:
+        return [
+            Instruction(
+                self._pairs[i], tuple(self._runs[i:j]), self._columns[i], tuple(self._tables[i:j])
+            )
+            for i, j in pairwise(self._bounds)
+        ]
 
     @cached_property
     def fragments(self) -> list[tuple[int, ...]]:
         """What a warp holds: one fragment for each distinct choice of tables."""
-        return list(dict.fromkeys(x.tables for x in self.instructions))
+        return list(dict.fromkeys(tuple(self._tables[i:j]) for i, j in pairwise(self._bounds)))
 
     @cached_property
     def shares_of_sums(self) -> Any:
