@@ -119,6 +119,28 @@ def test_fused_readers_in_matrix_instructions(reader, family, sizes):
         support.assert_close(actual, expected)
 
 
+@pytest.mark.parametrize("seed", support.seeds(3))
+def test_any_overlapping_windows(seed):
+    """After a thin layer of any stride and padding, with a residual."""
+    r, rank = Random(seed), 1 + (seed % 3 > 0)
+    groups, c, k = r.choice(((1, 1, 8), (1, 3, 20), (12, 1, 12), (4, 4, 16)))
+    taps, stride, window = r.choice((1, 2, 3, 5)), r.choice((1, 2)), r.choice((3, 3, 4))
+    pooling = window, r.randrange(2, window), r.randint(0, window // 2)
+    pool = getattr(F, f"{r.choice(('max', 'max', 'avg'))}_pool{rank}d")
+    ceil_mode, sides = r.random() < 0.5, [r.randint(12, 40) * 9 ** (2 - rank) for _ in range(rank)]
+
+    def block(x, w, residual):
+        y = getattr(F, f"conv{rank}d")(x, w, None, stride, taps // 2, 1, groups)
+        y = y + residual[(slice(None), *map(slice, y.shape[2:]))].movedim(-1, 1)
+        return pool(y - 20, *pooling, ceil_mode=ceil_mode).movedim(1, -1)
+
+    n, numbers = r.choice((1, 2)), np.random.default_rng(seed)
+    shapes = (n, groups * c, *sides), (k, c, *[taps] * rank), (n, *(x + 1 for x in sides), k)
+    case = export(block, *(numbers.integers(-2, 3, x).astype(f16) for x in shapes))
+    with forcing.fused("pooling", r):
+        case.check()
+
+
 @pytest.mark.parametrize(("reader", "taps"), [("squeeze", 3), ("global max", 1), ("stem", 3)])
 @pytest.mark.parametrize("target", ["sm_90", "sm_80"])
 def test_a_pooling_that_no_kernel_can_take_stays_apart(reader, taps, target):
