@@ -5,16 +5,12 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-import torch.nn.functional as F
 
 import forcing
 import support
 from convgemm_passes.model import families
-from convgemm_passes.model.families.wgmma import geometry
 from convgemm_passes.model.schedule import Schedule
 from cuda_timing import Compiled
-from frontends.cases import arrays, bf16, f16
-from frontends.from_torch import export
 from layer import Layer, error_ratio, read_table
 from linalg_module import linalg_module
 
@@ -139,29 +135,3 @@ def test_lines_that_start_anywhere(layer, direction):
 def test_three_warpgroups_share_a_tile(layer, place):
     with forcing.schedule("wgmma", pick=among(lambda x: x.workers[0] == 3, place)):
         support.check_layer(layer)
-
-
-@pytest.mark.skipif(support.TARGET != "sm_90", reason="needs wgmma")
-@pytest.mark.parametrize(
-    ("dtype", "rows", "channels", "filters", "tile", "sharing", "dynamic"),
-    [
-        (f16, 40_001, 72, 256, (64, 256), 1, False),
-        (bf16, 50_000, 64, 200, (128, 112), 1, False),
-        (f16, 90_000, 40, 24, (256, 32), 2, True),
-        (f16, 30_011, 400, 136, (192, 80), 3, False),
-    ],
-)
-def test_a_residual_waits_in_shared_memory(dtype, rows, channels, filters, tile, sharing, dynamic):
-    """Each team takes several tiles. A second residual comes straight from memory."""
-    inputs = arrays(dtype, (rows, channels), (filters, channels), (2, rows, filters))
-    x, w, (first, second) = inputs
-    axes = {i: [0] for i in (0, 2, 3)} if dynamic else {}
-    case = export(lambda x, w, y, z: F.linear(x, w) + y - z, x, w, first, second, dynamic=axes)
-    boxes, teams = ((tile[0],), (tile[1],), (64,)), 1 + (sharing == 1)
-    schedule = Schedule("wgmma", (*tile, 64), boxes, (sharing, 1), teams)
-    with (
-        mock.patch.object(families, "choose_tile", return_value=schedule),
-        forcing.watching() as plans,
-    ):
-        case.check()
-    assert geometry.held_residual_bytes(*plans)

@@ -2,26 +2,34 @@
 
 import numpy as np
 
-from ptx import arithmetic, transfers, warps
+from ptx import arithmetic, hopper, transfers, warps
 from ptx.memory import WARP, Fault
 
-_INSTRUCTIONS = arithmetic.INSTRUCTIONS | transfers.INSTRUCTIONS | warps.INSTRUCTIONS
-_RUNNING, _AWAITING_WARP, _AT_BARRIER, _DONE = range(4)
+_WHOLE_WARPS = warps.INSTRUCTIONS | hopper.WHOLE_WARPS
+_INSTRUCTIONS = (
+    arithmetic.INSTRUCTIONS | transfers.INSTRUCTIONS | hopper.INSTRUCTIONS | _WHOLE_WARPS
+)
+_RUNNING, _AWAITING_WARP, _AWAITING_PHASE, _AT_BARRIER, _DONE = range(5)
 
 
 def execute(entry, machine):
     """Runs every thread to its end."""
     places, states = np.zeros(machine.count, int), np.full(machine.count, _RUNNING)
+    phases = 0  # that had passed when the waiting threads last tried
     with np.errstate(all="ignore"):
         while (states != _DONE).any():
             if (states == _RUNNING).any():
                 _advance(entry, machine, places, states)
+            elif phases < (phases := sum(x.phase for x in machine.barriers.values())):
+                states[states == _AWAITING_PHASE] = _RUNNING
             elif (states == _AWAITING_WARP).any():
                 op = entry.instructions[places[states == _AWAITING_WARP][0]]
                 raise Fault(f"only a part of a warp reaches {op.text}")
-            else:
+            elif (states == _AT_BARRIER).any():
                 states[states == _AT_BARRIER] = _RUNNING
                 machine.shared.pass_barrier()
+            else:
+                raise Fault("threads wait for a phase that never ends")
 
 
 def _advance(entry, machine, places, states):
@@ -35,9 +43,14 @@ def _advance(entry, machine, places, states):
         if op.guard:
             machine.active = threads[machine.get(op.guard, "pred") == 1]
         syncs_warp = op.modifiers[:1] == ("warp",)
-        if (syncs_warp or op.name in warps.INSTRUCTIONS) and (split := _split(machine)).size:
-            places[split], states[split] = place, _AWAITING_WARP
-            threads = np.setdiff1d(threads, split)
+        stopped, state = threads[:0], _AWAITING_WARP
+        if syncs_warp or op.name in _WHOLE_WARPS:
+            stopped = _split(machine)
+        elif "try_wait" in op.modifiers:
+            stopped, state = threads[~hopper.has_flipped(machine, op)], _AWAITING_PHASE
+        if stopped.size:
+            places[stopped], states[stopped] = place, state
+            threads = np.setdiff1d(threads, stopped)
             if not threads.size:
                 return
             continue

@@ -60,8 +60,13 @@ class Interpreter:
             def dispatched(op):
                 arguments = [evaluate(x) for x in op.operands if str(x.type) != "index"]
                 name = op.attributes["entry_points"][0].value[0]
-                buffers = self._dispatch(name, arguments)
-                return [buffers[x.value] for x in op.attributes["tied_operands"]]
+                tied = [x.value for x in op.attributes["tied_operands"]]
+                scratch = [
+                    np.zeros(x.type.shape, np.int8)
+                    for x in op.results[len(tied) - tied.count(-1) :]
+                ]
+                buffers = self._dispatch(name, arguments, scratch)
+                return [buffers[i] for i in tied]
 
             return [evaluate(x) for x in list(body)[-1].operands]
 
@@ -103,10 +108,11 @@ class Interpreter:
                 return np.full([*shape, dtype.itemsize], 0xFF, np.uint8).view(dtype)[..., 0]
         raise NotImplementedError(op.name)
 
-    def _dispatch(self, name, arguments):
+    def _dispatch(self, name, arguments, scratch):
         """Gives all of its buffers."""
         buffers = [x for x in arguments if isinstance(x, np.ndarray)]
         entry, constants = self._entries[name], arguments[len(buffers) :]
+        buffers += scratch
         machine = Machine(
             entry, *support.launch_of(str(self._executables[name])), buffers, constants
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptx.memory import GlobalMemory, SharedMemory
+from ptx.memory import WARP, GlobalMemory, SharedMemory
 from ptx.syntax import members
 from ptx.values import decode, encode
 
@@ -17,9 +17,10 @@ class Machine:
         self.shared = SharedMemory(workgroups, threads, shared_bytes)
         self.copies = []  # of cp.async, that nothing has waited for
         self.groups = np.zeros(self.count, int)  # of them, that each thread has committed
+        self.barriers, self.maps = {}, {}  # Hopper's, by their addresses
         self.has_compared_nan = False
         workgroup, thread = np.divmod(self.active.astype(np.uint64), np.uint64(threads))
-        self._registers = {"%tid.x": thread, "%ctaid.x": workgroup}
+        self._registers = {"%tid.x": thread, "%ctaid.x": workgroup, "%laneid": thread % WARP}
         self._symbols = dict(zip(entry.parameters, [*self.memory.starts, *constants], strict=True))
         self._symbols |= dict.fromkeys(entry.shared, 0)
 

@@ -69,6 +69,10 @@ class SharedMemory:
         self._writers[places] = warps
         self._bytes[places] = rows
 
+    def of(self, workgroup):
+        """Its bytes, with no check for races."""
+        return self._bytes[workgroup * self._size :][: self._size]
+
     def pass_barrier(self):
         self._readers[:] = self._writers[:] = -1
 

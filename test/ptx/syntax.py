@@ -37,8 +37,10 @@ def _entry(text, shared):
     head, body = text.split("{", 1)
     instructions, labels = [], {}
     for statement in body.split(";"):
-        prefix, statement = re.fullmatch(r"((?:[\s{}]|\$\w+:)*)(.*)", statement, re.S).groups()
-        labels |= dict.fromkeys(re.findall(r"\$\w+", prefix), len(instructions))
+        prefix, statement = re.fullmatch(
+            r"((?:[\s{}]|\$?\w+:(?!:))*)(.*)", statement, re.S
+        ).groups()
+        labels |= dict.fromkeys(re.findall(r"\$?\w+", prefix), len(instructions))
         if statement and not statement.startswith("."):
             instructions.append(_instruction(" ".join(statement.split())))
     return Entry(re.findall(r"\.param .* (\w+)", head), shared, instructions, labels)

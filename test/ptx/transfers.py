@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ptx import hopper
 from ptx.syntax import members
 from ptx.values import width
 
@@ -52,6 +53,13 @@ def _copy_asynchronously(machine, op):
             _wait(machine, int(op.operands[0]))
         case "wait_all":
             _wait(machine, -1)
+        case "mbarrier":
+            _wait(machine, -1)
+            for barrier in hopper.barriers(machine, op.operands[0]):
+                barrier.update(1)
+        case "bulk":  # The other forms only fetch into L2, or wait for nothing.
+            if "tensor" in op.modifiers:
+                hopper.copy_tensor(machine, op)
         case _:
             _start(machine, *op.operands)
 

@@ -1,4 +1,4 @@
-"""ldmatrix and mma.sync, which whole warps run together.
+"""ldmatrix, stmatrix, shfl and mma.sync, which whole warps run together.
 
 A register of a warp is a matrix of 8 rows of 16 bytes, and each four lanes hold a row.
 """
@@ -9,7 +9,7 @@ from ptx.memory import WARP
 from ptx.syntax import members
 from ptx.values import FLOATS
 
-_ELEMENTS = FLOATS | {"tf32": np.float32, "s8": np.int8, "u8": np.uint8}
+ELEMENTS = FLOATS | {"tf32": np.float32, "s8": np.int8, "u8": np.uint8}
 
 
 def _load_matrices(machine, op):
@@ -27,6 +27,18 @@ def _load_matrices(machine, op):
         machine.set(result, matrices[:, i].flatten().view(np.uint32), "b32")
 
 
+def _store_matrices(machine, op):
+    """Four of them."""
+    rows = machine.gather(op.operands[1], "u4").reshape(-1, 8, 4, 4, 4).transpose(0, 3, 1, 2, 4)
+    machine.shared.write(machine.active, machine.address(op.operands[0]), rows.reshape(-1, 16))
+
+
+def _shuffle(machine, op):
+    """From one lane to all."""
+    result, source, lane = op.operands[:3]
+    machine.set(result, machine.bits(source)[int(lane) :: WARP].repeat(WARP), "b32")
+
+
 def _multiply(machine, op):
     """m16n8. A's registers go down its rows and then along K. B's hold its columns as rows."""
     kind, a_kind, b_kind, _ = op.modifiers[-4:]
@@ -35,7 +47,7 @@ def _multiply(machine, op):
 
     def along_k(registers, kind):
         mask = np.uint32(0xFFFFE000 if kind == "tf32" else 0xFFFFFFFF)
-        rows = ((machine.bits(x).astype("u4") & mask).view(_ELEMENTS[kind]) for x in registers)
+        rows = ((machine.bits(x).astype("u4") & mask).view(ELEMENTS[kind]) for x in registers)
         return np.concatenate([x.reshape(warps, 8, -1) for x in rows], 2).astype(np.float64)
 
     columns, totals = along_k(b, b_kind), [machine.get(x, kind) for x in sums]
@@ -45,4 +57,9 @@ def _multiply(machine, op):
         machine.set(result, total + product.astype(total.dtype), kind)
 
 
-INSTRUCTIONS = {"ldmatrix": _load_matrices, "mma": _multiply}
+INSTRUCTIONS = {
+    "ldmatrix": _load_matrices,
+    "mma": _multiply,
+    "shfl": _shuffle,
+    "stmatrix": _store_matrices,
+}
