@@ -43,5 +43,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: $(PACKAGE) | $(BIN)/pip
-	$(BIN)/pip install --quiet $(EDITABLE) '.[$*]'
+	$(BIN)/pip install --quiet --no-compile $(EDITABLE) '.[$*]'
 	touch $@
