@@ -48,3 +48,22 @@ func.func @not_a_pooling(%x: !x, %start: tensor<2x8xf16>) -> tensor<2x8xf16> {
   %sums = linalg.reduce { arith.addf } ins(%x : !x) outs(%start : tensor<2x8xf16>) dimensions = [2]
   return %sums : tensor<2x8xf16>
 }
+
+// CHECK-LABEL: @arithmetic_in_the_body
+// CHECK-NOT: linalg
+// CHECK: "convgemm.conv"(%arg0)
+// CHECK: math.absf
+// CHECK: "convgemm.pooled"
+func.func @arithmetic_in_the_body(%x: tensor<2x4x9x9xf32>) -> tensor<2x4xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<2x4xf32>
+  %sums = linalg.generic {
+      indexing_maps = [affine_map<(n, c, h, w) -> (n, c, h, w)>, affine_map<(n, c, h, w) -> (n, c)>],
+      iterator_types = ["parallel", "parallel", "reduction", "reduction"]}
+      ins(%x : tensor<2x4x9x9xf32>) outs(%zeros : tensor<2x4xf32>) {
+  ^bb0(%element: f32, %total: f32):
+    %size = math.absf %element : f32
+    %new = arith.addf %total, %size : f32
+    linalg.yield %new : f32
+  } -> tensor<2x4xf32>
+  return %sums : tensor<2x4xf32>
+}

@@ -96,6 +96,16 @@ func.func @qlinear_per_channel_bias(%x: !torch.vtensor<[1,4,9],si8>, %w: !torch.
   return %y : !torch.vtensor<[1,2,7],si8>
 }
 
+// CHECK-LABEL: func.func @average_without_its_padding(
+// CHECK: linalg.generic {{.*}}"reduction"{{.*}} outs({{.*}} : tensor<1x4x3xf32>)
+// CHECK: arith.constant dense<[2.000000e+00, 3.000000e+00, 2.000000e+00]>
+func.func @average_without_its_padding(%x: !torch.vtensor<[1,4,5],f16>) -> !torch.vtensor<[1,4,3],f16> {
+  %y = torch.operator "onnx.AveragePool"(%x)
+      {torch.onnx.kernel_shape = [3 : si64], torch.onnx.pads = [1 : si64, 1 : si64], torch.onnx.strides = [2 : si64]}
+      : (!torch.vtensor<[1,4,5],f16>) -> !torch.vtensor<[1,4,3],f16>
+  return %y : !torch.vtensor<[1,4,3],f16>
+}
+
 {-#
   dialect_resources: {
     builtin: {

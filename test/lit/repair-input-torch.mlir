@@ -202,3 +202,13 @@ func.func @group_norm(%x: !torch.vtensor<[1,4,9],f16>) -> !torch.vtensor<[1,4,9]
       : !torch.vtensor<[1,4,9],f16>, !torch.int, !torch.none, !torch.none, !torch.float, !torch.bool -> !torch.vtensor<[1,4,9],f16>
   return %y : !torch.vtensor<[1,4,9],f16>
 }
+
+// CHECK-LABEL: func.func @long_sum(
+// CHECK: arith.extf
+// CHECK: torch.aten.mean {{.*}} -> !torch.vtensor<[],f32>
+// CHECK: arith.truncf
+func.func @long_sum(%x: !torch.vtensor<[?,9],f16>) -> !torch.vtensor<[],f16> {
+  %none = torch.constant.none
+  %y = torch.aten.mean %x, %none : !torch.vtensor<[?,9],f16>, !torch.none -> !torch.vtensor<[],f16>
+  return %y : !torch.vtensor<[],f16>
+}

@@ -209,16 +209,10 @@ def _filter_gradient(
 
 
 def _bias_gradient(gradient: ir.Value) -> ir.Value:
-    element = tensors.element_type(gradient)
-    wide = tensors.accumulator_type(element)
     channel, batch, *spatial = tensors.loops(gradient.type.rank)
-    total = tensors.generic(
-        [(gradient, [batch, channel, *spatial])],
-        tensors.whole(tensors.filled(shape_of(gradient)[1:2], tensors.scalar(0, wide))),
-        lambda x, partial_sum: tensors.add(partial_sum, x),
-        reductions=1 + len(spatial),
-    )
-    return tensors.converted(total, element)
+    terms = gradient, [batch, channel, *spatial]
+    total = tensors.sums([terms], shape_of(gradient)[1:2], 1 + len(spatial))
+    return tensors.converted(total, tensors.element_type(gradient))
 
 
 def _repair_pad(op: ir.Operation, mode: str | None = None) -> list[ir.Value] | None:
@@ -227,11 +221,7 @@ def _repair_pad(op: ir.Operation, mode: str | None = None) -> list[ir.Value] | N
     fold = folds.get(str(mode or constant(op.operands[2])))
     if fold is None or amounts is None or not (is_tensor(source) and is_tensor(op.result)):
         return None
-    shape = type_of(source).shape
-    known = constant_list(op.operands[1])
-    if known is not None and padding.stock_converts(shape, *_ends(known, len(shape)), fold):
-        return None
-    low, high = _ends([to_extent(amount) for amount in amounts], len(shape))
+    low, high = _ends([to_extent(amount) for amount in amounts], len(type_of(source).shape))
     return [from_builtin(padding.pad(to_builtin(source), low, high, fold), op.result)]
 
 

@@ -112,6 +112,11 @@ def _repair_onnx_group_norm(op: ir.Operation) -> list[ir.Value | None] | None:
     return _replacing(op, _normalise(image, integer(op, "num_groups", 0), _epsilon(op), affine))
 
 
+def _repair_onnx_instance_norm(op: ir.Operation) -> list[ir.Value | None] | None:
+    image, *affine = op.operands
+    return _replacing(op, _normalise(image, _channels(image), _epsilon(op), affine))
+
+
 def _repair_onnx_reshape(op: ir.Operation) -> list[ir.Value | None] | None:
     """PyTorch exports a group norm as an instance norm between two reshapes."""
     norm = _onnx_producer(op.operands[0], "InstanceNormalization")
@@ -147,5 +152,6 @@ REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] =
     "torch.aten.native_group_norm": _repair_native,
     "torch.aten.instance_norm": _repair_instance_norm,
     "onnx.GroupNormalization": _repair_onnx_group_norm,
+    "onnx.InstanceNormalization": _repair_onnx_instance_norm,
     "onnx.Reshape": _repair_onnx_reshape,
 }

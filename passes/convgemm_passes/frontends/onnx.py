@@ -1,6 +1,7 @@
 """Repairs ONNX's Conv and ConvTranspose, and the Pad ahead of them."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 from iree.compiler import ir
 
@@ -11,6 +12,9 @@ from .convolution import Convolution, Window, lower, reach
 from .extents import Extent, from_integer, maximum, shape_of
 from .onnx_values import constant_integers, integer, integers, opset, optional_input, text
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
+from .widening import widen
+
+_Amount = TypeVar("_Amount", int, Extent)
 
 
 def is_typed(op: ir.Operation, filter_: ir.Value) -> bool:
@@ -49,14 +53,14 @@ def describe(
         if window.stride > 1:
             after_last_start = size - 1 - (size - 1) // window.stride * window.stride
             total = maximum(total - after_last_start, 0)
-        low, high = _halves(op, total)
+        low, high = halves(op, total)
         return replace(window, low=low, high=high)
 
     windows = map(same, conv.windows, shape_of(image)[2:], shape_of(filter_)[2:])
     return replace(conv, windows=list(windows))
 
 
-def _halves(op: ir.Operation, total: Extent) -> tuple[Extent, Extent]:
+def halves(op: ir.Operation, total: _Amount) -> tuple[_Amount, _Amount]:
     less, more = total // 2, total - total // 2
     return (less, more) if text(op, "auto_pad", "NOTSET") == "SAME_UPPER" else (more, less)
 
@@ -111,7 +115,7 @@ def _inferred_windows(op: ir.Operation, conv: Convolution, axes: list[Axis]) -> 
         if outputs is not None:
             total += size * axis.stride - outputs
         # Without auto_pad, a result larger than the full one grows at its end only.
-        low, _ = _halves(op, total if pads_automatically(op) else maximum(total, 0))
+        low, _ = halves(op, total if pads_automatically(op) else maximum(total, 0))
         high = total - low - axis.output_padding
         windows.append(Window.transposed(taps, axis.stride, axis.dilation, low, high))
     return windows
@@ -136,37 +140,13 @@ def _repair_pad(op: ir.Operation) -> list[ir.Value] | None:
     high = low.copy()
     for position, axis in enumerate(axes):
         low[axis], high[axis] = amounts[position], amounts[position + len(axes)]
-    if padding.stock_converts(shape, low, high, fold):
-        return None
     return [from_builtin(padding.pad(to_builtin(op.operands[0]), low, high, fold), op.result)]
 
 
 def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
     """IREE fails to interpolate 16-bit floats, so they are widened for it."""
-    image, *others = op.operands
-    if text(op, "mode", "nearest") == "nearest" or not (is_tensor(image) and is_tensor(op.result)):
-        return None
-    dtype = type_of(image).dtype
-    if dtype not in ("f16", "bf16"):
-        return None
+    return None if text(op, "mode", "nearest") == "nearest" else widen(op)
 
-    def retyped(value: ir.Value, old: str, new: str) -> ir.Type:
-        return ir.Type.parse(str(value.type).replace(f",{old}>", f",{new}>"))
-
-    def cast(value: ir.Value, old: str, new: str) -> ir.Value:
-        code = ir.Attribute.parse(f"{_TYPE_CODES[new]} : si64")
-        attributes = {"name": ir.StringAttr.get("onnx.Cast"), "torch.onnx.to": code}
-        return ir.Operation.create(op.name, [retyped(value, old, new)], [value], attributes).result
-
-    operands, kept = (
-        [cast(image, dtype, "f32"), *others],
-        {x: op.attributes[x] for x in op.attributes},
-    )
-    wide = ir.Operation.create(op.name, [retyped(op.result, dtype, "f32")], operands, kept)
-    return [cast(wide.result, "f32", dtype)]
-
-
-_TYPE_CODES = {"f32": 1, "f16": 10, "bf16": 16}
 
 REPAIRS = {
     "onnx.Conv": _repair_conv,

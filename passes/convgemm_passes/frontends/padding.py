@@ -29,25 +29,6 @@ def repeat_edge(position: Dynamic, size: Extent) -> Extent:
     return last - maximum(last - maximum(position, 0), 0)
 
 
-def stock_converts(
-    shape: Sequence[int | None], low: Sequence[Extent], high: Sequence[Extent], fold: Fold
-) -> bool:
-    """IREE reflects and repeats along the last three axes, by constants less than their size.
-
-    It reflects only a static shape, along two axes and by one amount.
-    """
-    padded = [axis for axis in range(len(shape)) if low[axis] != 0 or high[axis] != 0]
-    depth = len(shape) - min(padded, default=len(shape))
-    if fold is wrap or depth > 3:
-        return False
-    if fold is reflect and (depth > 2 or None in shape or len({*low, *high} - {0}) > 1):
-        return False
-    return all(
-        isinstance(amount, int) and amount >= 0 and (size is None or amount < size)
-        for amount, size in zip((*low, *high), (*shape, *shape), strict=True)
-    )
-
-
 def pad(source: ir.Value, low: Sequence[Extent], high: Sequence[Extent], fold: Fold) -> ir.Value:
     """Negative amounts crop, before anything is repeated."""
     sizes = shape_of(source)

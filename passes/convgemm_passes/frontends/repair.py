@@ -6,20 +6,32 @@ from iree.compiler import ir
 
 from ..graph import edit
 from ..options import Options
-from . import aten, aten_pooling, group_norm, onnx, onnx_integer, stablehlo, tosa
+from . import (
+    adaptive_pooling,
+    aten,
+    average_pooling,
+    group_norm,
+    onnx,
+    onnx_integer,
+    stablehlo,
+    tosa,
+    widening,
+)
 
 # A repair returns the values that replace an op's results (None for an unused one). Where IREE
 # converts the op rightly, it builds nothing and returns None.
 Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
 
 REPAIRS: dict[str, Repair] = {
+    **adaptive_pooling.REPAIRS,
     **aten.REPAIRS,
-    **aten_pooling.REPAIRS,
+    **average_pooling.REPAIRS,
     **group_norm.REPAIRS,
     **onnx.REPAIRS,
     **onnx_integer.REPAIRS,
     **stablehlo.REPAIRS,
     **tosa.REPAIRS,
+    **widening.REPAIRS,
 }
 
 
@@ -27,7 +39,8 @@ def repair_input(module: ir.Operation, options: Options) -> None:
     # A context that has only parsed the input has not loaded the dialects that repairs build.
     for dialect in ("arith", "linalg", "math", "tensor"):
         module.context.get_dialect_descriptor(dialect)
-    for op in [op for op in edit.operations(module, "") if _name(op) in REPAIRS]:
+    # From last to first, so that a repair finds what makes its operands as it was exported.
+    for op in [op for op in reversed(edit.operations(module, "")) if _name(op) in REPAIRS]:
         with ir.InsertionPoint(op), op.location:
             replacements = REPAIRS[_name(op)](op)
         if replacements is None:

@@ -123,14 +123,19 @@ def converted(value: ir.Value, to: ir.Type) -> ir.Value:
     return elementwise(shape_of(value), to, lambda x: convert(x, to), whole(value))
 
 
+def sums(inputs: Sequence[Access], shape: Sequence[Extent], reductions: int) -> ir.Value:
+    """Of the first input, over the loops that follow those of `shape`. They are wide."""
+    zeros = whole(filled(shape, scalar(0, accumulator_type(element_type(inputs[0][0])))))
+    return generic(inputs, zeros, lambda x, *rest: add(rest[-1], x), reductions)
+
+
 def means(inputs: Sequence[Access], shape: Sequence[Extent], taps: Sequence[Extent]) -> ir.Value:
-    """Of the first input, over loops of `taps` that follow those of `shape`. They are wide."""
-    wide = accumulator_type(element_type(inputs[0][0]))
-    zeros = whole(filled(shape, scalar(0, wide)))
-    sums = generic(inputs, zeros, lambda x, *rest: add(rest[-1], x), reductions=len(taps))
+    """Those sums, over the number of their terms."""
+    totals = sums(inputs, shape, len(taps))
+    wide = element_type(totals)
     count = arith.index_cast(ir.IntegerType.get_signless(32), index_value(prod(taps)))
     divisor = convert(count, wide)
-    return elementwise(shape, wide, lambda total: arith.divf(total, divisor), whole(sums))
+    return elementwise(shape, wide, lambda total: arith.divf(total, divisor), whole(totals))
 
 
 def gather(

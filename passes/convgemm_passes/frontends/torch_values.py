@@ -1,6 +1,7 @@
 """Reads values of the torch dialect, and carries its tensors to builtin types and back."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from iree.compiler import ir
@@ -78,13 +79,17 @@ def to_builtin(value: ir.Value) -> ir.Value:
     return _cast("torch_c.to_builtin_tensor", value, ir.RankedTensorType.get(shape, type_.element))
 
 
-def from_builtin(value: ir.Value, like: ir.Value) -> ir.Value:
-    sizes = ",".join("?" if size is None else str(size) for size in edit.shape(value))
-    exact = ir.Type.parse(f"!torch.vtensor<[{sizes}],{type_of(like).dtype}>")
+def from_builtin(value: ir.Value, like: ir.Value, dtype: str = "") -> ir.Value:
+    """With the shape of `like`, and by default with its type."""
+    wanted = torch_type(type_of(like).shape, dtype or type_of(like).dtype)
+    exact = torch_type(edit.shape(value), dtype or type_of(like).dtype)
     result = _cast("torch_c.from_builtin_tensor", value, exact)
-    return (
-        result if exact == like.type else _cast("torch.tensor_static_info_cast", result, like.type)
-    )
+    return result if exact == wanted else _cast("torch.tensor_static_info_cast", result, wanted)
+
+
+def torch_type(shape: Iterable[int | None], dtype: str) -> ir.Type:
+    sizes = ",".join("?" if size is None else str(size) for size in shape)
+    return ir.Type.parse(f"!torch.vtensor<[{sizes}],{dtype}>")
 
 
 def _cast(name: str, value: ir.Value, to: ir.Type) -> ir.Value:

@@ -31,13 +31,16 @@ from .reductions import Reduction
 from .scalars import READ, SUM, Scalar
 from .shapes import Parameters
 from .targets import NoTarget, read_target
+from .terms import part_terms
 
 _DEEPEST_PROLOGUE, _MOST_READS = 5, 4
 
 
 def raise_pooling(module: ir.Operation, options: Options) -> None:
     with suppress(NoTarget):
-        _raise_all(module, read_target(module), only_pooling=True)
+        target = read_target(module)
+        part_terms(module)
+        _raise_all(module, target, only_pooling=True)
 
 
 def raise_reductions(module: ir.Operation, options: Options) -> None:

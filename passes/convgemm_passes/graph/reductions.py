@@ -11,7 +11,7 @@ from . import edit, scalars
 from .scalars import Scalar
 from .structured import Structured
 
-_COMBINERS = {op: name for name, ops in combiners.OPERATIONS.items() for op in ops}
+COMBINERS = {op: name for name, ops in combiners.OPERATIONS.items() for op in ops}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Reduction:
         if view is None or len(view.op.results) != 1:
             return None
         *inputs, total = view.body.arguments
-        step, kept = edit.producer(view.yielded, *_COMBINERS), view.plain_loops(-1)
+        step, kept = edit.producer(view.yielded, *COMBINERS), view.plain_loops(-1)
         if step is None or kept is None or set(kept) >= set(range(view.loops)):
             return None
         terms = [x for x in step.operands if x != total]
@@ -34,7 +34,7 @@ class Reduction:
         term = cast.operands[0] if cast else terms[0] if len(terms) == 1 else None
         if term not in inputs or step.name == "arith.addi" or BYTES.get(str(total.type), 8) > 4:
             return None
-        found = cls(view, _COMBINERS[step.name], inputs.index(term))
+        found = cls(view, COMBINERS[step.name], inputs.index(term))
         return found if found._is_whole() else None
 
     @property

@@ -61,8 +61,7 @@ def _uneven_means(image: ir.Value, axis: int, count: int) -> ir.Value:
         return arith.select(inside, arith.divf(element, divisor), tensors.scalar(0, wide))
 
     terms = tensors.whole(tensors.elementwise([*shape, longest], wide, term))
-    zeros = tensors.whole(tensors.filled(shape, tensors.scalar(0, wide)))
-    return tensors.generic([terms], zeros, lambda x, total: tensors.add(total, x), reductions=1)
+    return tensors.sums([terms], shape, 1)
 
 
 REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
