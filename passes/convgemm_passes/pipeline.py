@@ -12,6 +12,7 @@ from .graph.ordering import order_tiles
 from .graph.pooling import raise_pooling, raise_reductions
 from .graph.raising import raise_convolutions
 from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
+from .graph.slices import read_slices
 from .graph.targets import describe_targets
 from .runner import Pass
 
@@ -28,6 +29,7 @@ PASSES = (
     Pass("convgemm-fuse-layers", fuse_layers, "Joins layers where the cost model says it pays"),
     Pass("convgemm-raise-elementwise", raise_elementwise, "Takes chains that no epilogue could"),
     Pass("convgemm-fuse-readers", fuse_readers, "Pools and maps a result in its own kernel"),
+    Pass("convgemm-read-slices", read_slices, "Reads slices of channels where they lie"),
     Pass("convgemm-order-tiles", order_tiles, "Reads first what is still in the cache"),
     Pass("convgemm-to-implicit-gemm", to_implicit_gemm, "Chooses each convolution's M, N and K"),
     Pass("convgemm-tile", tile, "Chooses tiles and split-K by the cost model"),

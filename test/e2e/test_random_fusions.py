@@ -85,9 +85,17 @@ def joined(r, x, other, w):
     return torch.cat([y, depthwise(Random(0), x, other, w)[:, :8]], 1) if x.shape[2] < 7 else y
 
 
+def halved(r, x, other, w):
+    """One half of the channels passes by."""
+    kept, half = conv(r, x, w, 1, r.choice((16, 24, 32))).clamp(-3, 3).chunk(2, 1)
+    step = r.choice((depthwise, grouped, scaled, expanded, pooled, preactivated, _spatial))
+    y = step(r, half, other, w)
+    return torch.cat([kept, y[:, :16]], 1) if y.shape[2:] == kept.shape[2:] else y
+
+
 STEPS = [
     *(depthwise, grouped, shortcut, scaled, squeezed, upsampled, joined),
-    *(expanded, pooled, pooled, preactivated),
+    *(expanded, pooled, pooled, preactivated, halved),
     lambda r, x, other, w: conv(r, x, w, r.choice((1, 3))),
     lambda r, x, other, w: conv(r, x, w, 1, other.shape[1]) + other.amax((2, 3), keepdim=True),
 ]

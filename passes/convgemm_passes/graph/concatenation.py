@@ -13,15 +13,13 @@ from ..diagnostics import CompileError, located
 from ..kernels.builder import join
 from ..model.conv import Part
 from ..model.target import Target
-from ..model.types import BYTES
 from ..options import Options
 from . import conv_op, copies, edit, shapes
 from .constants import Constants
 from .conv_op import ConvOp
 from .match import Unsupported
+from .slices import part_of
 from .targets import read_target
-
-_VECTOR_BYTES = 16
 
 
 def join_results(module: ir.Operation, options: Options) -> None:
@@ -94,15 +92,10 @@ def _join(concat: ir.Operation, constants: Constants, target: Target) -> None:
 def _copy_by_kernel(
     concat: ir.Operation, i: int, part: Part, constants: Constants, target: Target
 ) -> None:
-    """A result that must also be elsewhere. IREE's own copy is slow."""
+    """A slice, or a result that must also be elsewhere. IREE's own copy is slow."""
     value = concat.operands[i]
-    stored = edit.producer(value, conv_op.NAME) and value not in constants
-    if (
-        stored
-        and part.length
-        and _fits(value, part, concat)
-        and not _can_place(value, part, concat)
-    ):
+    stored = (edit.producer(value, conv_op.NAME) or part_of(value)) and value not in constants
+    if stored and _fits(value, part, concat) and not _can_place(value, part, concat):
         with suppress(Unsupported, CompileError):
             kernel = copies.copy_of(concat, value, len(edit.shape(value)) - 1, target)
             kernel = copies.with_parameters(kernel, concat)
@@ -110,8 +103,7 @@ def _copy_by_kernel(
 
 
 def _fits(value: ir.Value, part: Part, concat: ir.Operation) -> bool:
-    width = BYTES[edit.element_type(value)]
-    aligned = all(n * width % _VECTOR_BYTES == 0 for n in (part.start, part.length, part.pitch))
+    aligned = part.keeps_vectors(edit.element_type(value))
     return aligned and edit.shape(value)[:-1] == edit.shape(concat.result)[:-1]
 
 

@@ -5,10 +5,12 @@ filter[g,k,c,t]`. Backward-data has a flipped filter and a spaced image. In back
 "filter" is the output gradient, `c` runs over the batch and `n` over the input's channels.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from .size import Size, product
+from .types import BYTES
 
 # The dimensions in each axis of a tensor, outermost first: `n`, `g`, `c`, `k`, or the number of
 # a window. ("n", "0", "1", "gc") is NHWC with groups.
@@ -75,7 +77,7 @@ class Conv:
         return {"n": self.batch, "g": self.groups, "c": self.channels, "k": self.filters}[letter]
 
     def shape(self, operand: "Operand", role: Role) -> list[Size]:
-        """Of the tensor that holds an operand: for a part, that is the concatenation."""
+        """Of the tensor that holds an operand: for a part, that is the whole."""
         sizes = [self.extent(axis, role) for axis in operand.layout]
         return [*sizes[:-1], operand.part.pitch] if operand.part else sizes
 
@@ -97,18 +99,20 @@ class Conv:
 
 @dataclass(frozen=True)
 class Part:
-    """A tensor whose last axis, of `length`, lies at `start` in one of `pitch` elements.
-
-    All three are multiples of 16 bytes, so that a kernel's vectors stay aligned.
-    """
+    """A tensor whose last axis, of `length`, lies at `start` in one of `pitch` elements."""
 
     start: int
     length: int
     pitch: int
+
+    def keeps_vectors(self, dtype: str) -> bool:
+        """Kernels need this: the vectors that its length allows must be aligned in the whole."""
+        vector = math.gcd(self.length, 16 // BYTES.get(dtype, 1))
+        return 1 < self.length < self.pitch and self.start % vector == self.pitch % vector == 0
 
 
 @dataclass(frozen=True)
 class Operand:
     dtype: str
     layout: Layout
-    part: Part | None = None  # of a concatenation
+    part: Part | None = None  # of a concatenation, or of what it is a slice of

@@ -1,6 +1,7 @@
 """Describes an operand's tiles to Hopper's tensor copy engine (TMA), where that is possible."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .contraction import Access, Axis
 from .size import Size, divides, product
@@ -52,6 +53,8 @@ def tensor_map(access: Access, rows: Tiling, k: Tiling, inner: Tiling) -> list[M
         axes.append(MapAxis(((axis, 1),), axis.extent, access.strides[at]))
     if rest:  # Coordinates that need neither a box nor a bound share one axis.
         last = max(rest)
+        if not all(access.adjoins(*pair) for pair in pairwise(access.axes[min(rest) : last + 1])):
+            return None
         extents = [axis.extent for axis in access.axes[: last + 1]]
         parts = tuple((axis, product(extents[i + 1 :])) for i, axis in rest.items())
         axes.append(MapAxis(parts, product(extents), access.strides[last]))

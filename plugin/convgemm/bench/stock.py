@@ -12,9 +12,12 @@ from ..tuning.tasks import Task
 
 
 def alone(task: Task) -> Task:
-    """With a result of its own, where convgemm writes into a concatenation."""
-    result = replace(task.problem.result, part=None)
-    return replace(task, problem=replace(task.problem, result=result))
+    """With tensors of its own, where convgemm reads a slice or writes into a concatenation."""
+    problem = task.problem
+    image, result, *extras = (
+        replace(x, part=None) for x in (problem.image, problem.result, *problem.extras)
+    )
+    return replace(task, problem=replace(problem, image=image, result=result, extras=tuple(extras)))
 
 
 def shapes(task: Task) -> list[list[int]]:

@@ -17,7 +17,7 @@ import numpy.typing as npt
 from convgemm_passes.graph.conv_op import program_text
 from convgemm_passes.kernels.builder import join
 from convgemm_passes.model.combiners import ADD, MAX, MIN, identity
-from convgemm_passes.model.conv import Layout, Role, Window
+from convgemm_passes.model.conv import Layout, Part, Role, Window
 from convgemm_passes.model.implicit_gemm import Problem
 from convgemm_passes.model.program import Program
 from convgemm_passes.model.types import is_float, stored
@@ -54,7 +54,14 @@ class Reference:
             x.view(_TYPES[stored(operand.dtype)])
             for x, (_, operand, _) in zip(inputs, task.problem.inputs, strict=True)
         ]
-        self.results = list(map(_Expected, task.problem.stored, _results(task, iter(inputs))))
+        read = (
+            _within(x, y.part) for x, (_, y, _) in zip(inputs, task.problem.inputs, strict=True)
+        )
+        self.results = list(map(_Expected, task.problem.stored, _results(task, read)))
+
+
+def _within(whole: Array, part: Part | None) -> Array:
+    return whole[..., part.start : part.start + part.length] if part else whole
 
 
 class _Expected:
@@ -69,9 +76,7 @@ class _Expected:
 
     def mistake(self, actual: Array) -> str | None:
         """What is wrong with a result, if anything."""
-        if part := self._part:
-            actual = actual[..., part.start : part.start + part.length]
-        actual, bits = actual.ravel(), f"u{actual.itemsize}"
+        actual, bits = _within(actual, self._part).ravel(), f"u{actual.itemsize}"
         places = np.flatnonzero(actual.view(bits) != self.expected.view(bits))
         found, wanted = (x[places].astype(np.float64) for x in (actual, self.expected))
         wrong = ~np.isclose(found, wanted, self._relative, self._absolute, equal_nan=True)
@@ -149,7 +154,7 @@ def _random_inputs(task: Task) -> list[Array]:
             values = np.arange(-31, 32) / 16 * (shrink if role == "filter" else 1)
         else:
             values = np.arange(256) - 128 * (operand.dtype != "u8")
-        shape = [task.value(conv.extent(axis, role)) for axis in operand.layout]
+        shape = list(map(task.value, conv.shape(operand, role)))
         picks = random.integers(len(values), size=shape, dtype=np.uint8)
         inputs.append(np.asarray(values.astype(dtype)[picks]))
     return inputs

@@ -123,7 +123,7 @@ class TensorCopy(_Copy):
             sync_warp(kernel)
         ptx(kernel, "st.shared.b32 [$0], 0; bar.warp.sync -1;", draft + lane * 4)
         with kernel.when(equal(lane, 0)):
-            put("global_address", "$1", self._base, bits=64)
+            put("global_address", "$1", self._base + self._access.start * self._width, bits=64)
             put("rank", len(self._axes) - 1)
             put("elemtype", self._width - 1)  # u8 or u16: the engine only moves bits
             put("swizzle_mode", int(math.log2(self._tile.padding.swizzle // 16)))

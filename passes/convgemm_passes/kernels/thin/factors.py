@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from ...model.contraction import Access, Axis, Dim
+from ...model.contraction import Axis, Dim
 from ...model.families.thin.block import SHARED
 from ...model.families.thin.memory import sweep_of
 from ...model.families.thin.sweep import Sweep
@@ -72,7 +73,7 @@ class Factor:
         return lambda: self._widened(value)
 
     def _bind(self, reader: type[Tensor]) -> None:
-        access = Access(self._dtype, tuple(map(Axis.along, self._dims)))
+        access = replace(self.tile.footprint.access, axes=tuple(map(Axis.along, self._dims)))
         self.tensor = reader(self.frame.kernel, access, self._dims[-1], self.vector)
         self.vector = self.tensor.vector
 

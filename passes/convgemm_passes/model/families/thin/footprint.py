@@ -123,6 +123,8 @@ class Footprint:
     def _joins(self, outer: Axis, inner: Axis, whole: Collection[int]) -> bool:
         if not isinstance(inner.extent, int) or inner.checked or _at_run_time(outer.offset):
             return False
+        if self.access.part and inner.extent == self.access.part.length:
+            return False
         short = isinstance(outer.extent, int) and outer.extent * inner.extent < _LONGEST_AXIS
         if not short and self._in_memory:
             return False
