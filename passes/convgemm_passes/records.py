@@ -6,7 +6,7 @@ Users' files hold these spellings: changing one takes a new format version and a
 import dataclasses
 import json
 import typing
-from typing import Any, TypeAlias
+from typing import Any
 
 from .model.conv import Operand, Window
 from .model.implicit_gemm import Problem
@@ -15,7 +15,7 @@ from .model.schedule import Schedule
 from .model.size import Parameter, Size
 from .model.target import Target
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 
 def key(problem: Problem, target: Target) -> Json:

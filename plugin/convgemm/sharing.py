@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import iree.runtime as rt
 import numpy as np
@@ -16,7 +16,7 @@ from .errors import Error
 SAME_MEMORY = (dlpack.CUDA, "cuda")
 
 # What must stay alive while IREE uses it, and the stream that writes it, by its address.
-Held: TypeAlias = dict[int, tuple[object, int]]
+type Held = dict[int, tuple[object, int]]
 
 _ALIGNMENT = 64  # IREE compiles for it. convgemm's own kernels need 16.
 _REMEMBERED = 64  # PyTorch's allocator gives the same few addresses again and again.

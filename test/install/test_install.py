@@ -24,7 +24,7 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("convgemm-*.whl")), "git": url}
 
 
-@pytest.fixture(scope="module", params=["3.11", "3.12", "3.13"])
+@pytest.fixture(scope="module", params=["3.14", "3.15"])
 def python(request, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("conda") / "python"
     wanted = ["--channel", "conda-forge", f"python={request.param}"]

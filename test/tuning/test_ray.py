@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import time
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from convgemm.tuning import command
 from convgemm.tuning.history import History
 from convgemm.tuning.workers import Failure
+
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 15), reason="Ray has no build for it")
 
 
 @pytest.fixture

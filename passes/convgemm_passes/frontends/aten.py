@@ -26,7 +26,7 @@ TRANSPOSED = "n gc *, gc k *, n gk *"
 # The filter's gradient is a convolution in which the batch and the channels trade places.
 _FILTER_GRADIENT = "c gn *, c gk *, gk n *"
 
-Operands = dict[str, ir.Value]
+type Operands = dict[str, ir.Value]
 
 
 @dataclass(frozen=True)

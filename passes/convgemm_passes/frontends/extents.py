@@ -8,7 +8,7 @@ from iree.compiler.dialects import arith, tensor
 
 from ..graph import edit
 
-Operator = Callable[["Dynamic", "Extent"], "Dynamic"]
+type Operator = Callable[[Dynamic, Extent], Dynamic]
 
 
 def _operator(build: Callable[..., ir.Value], neutral: int | None, swap: bool = False) -> Operator:
@@ -34,7 +34,7 @@ class Dynamic:
     __floordiv__ = _operator(arith.floordivsi, 1)
 
 
-Extent = int | Dynamic
+type Extent = int | Dynamic
 
 
 def index_value(extent: Extent) -> ir.Value:

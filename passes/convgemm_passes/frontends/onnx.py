@@ -1,7 +1,6 @@
 """Repairs ONNX's Conv and ConvTranspose, and the Pad ahead of them."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from iree.compiler import ir
 
@@ -13,8 +12,6 @@ from .extents import Extent, from_integer, maximum, shape_of
 from .onnx_values import constant_integers, integer, integers, opset, optional_input, text
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
 from .widening import widen
-
-_Amount = TypeVar("_Amount", int, Extent)
 
 
 def is_typed(op: ir.Operation, filter_: ir.Value) -> bool:
@@ -60,7 +57,7 @@ def describe(
     return replace(conv, windows=list(windows))
 
 
-def halves(op: ir.Operation, total: _Amount) -> tuple[_Amount, _Amount]:
+def halves[Amount: (int, Extent)](op: ir.Operation, total: Amount) -> tuple[Amount, Amount]:
     less, more = total // 2, total - total // 2
     return (less, more) if text(op, "auto_pad", "NOTSET") == "SAME_UPPER" else (more, less)
 

@@ -9,7 +9,7 @@ from . import tensors
 from .extents import Dynamic, Extent, index_value, maximum, shape_of
 
 # Maps a position, which may lie outside an axis of the given size, to one inside it.
-Fold = Callable[[Dynamic, Extent], Extent]
+type Fold = Callable[[Dynamic, Extent], Extent]
 
 
 def wrap(position: Dynamic, size: Extent) -> Dynamic:

@@ -20,7 +20,7 @@ from . import (
 
 # A repair returns the values that replace an op's results (None for an unused one). Where IREE
 # converts the op rightly, it builds nothing and returns None.
-Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
+type Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
 
 REPAIRS: dict[str, Repair] = {
     **adaptive_pooling.REPAIRS,

@@ -10,7 +10,7 @@ from iree.compiler.dialects import arith, linalg, tensor
 from .extents import Dynamic, Extent, dynamic_part, index_value, shape_of, static_part
 
 # A value, and its index along each of its axes in terms of a generic's loops.
-Access = tuple[ir.Value, Sequence[ir.AffineExpr]]
+type Access = tuple[ir.Value, Sequence[ir.AffineExpr]]
 
 
 def element_type(value: ir.Value) -> ir.Type:

@@ -17,7 +17,7 @@ from .match import Factor, Match, Reading
 from .structured import Structured
 
 # A factor one operation further back: its tensor, its layout, and the convolution that reads it.
-Source = tuple[ir.Value, Layout, Conv]
+type Source = tuple[ir.Value, Layout, Conv]
 
 RESHAPES = ("tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
 

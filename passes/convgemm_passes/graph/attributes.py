@@ -3,13 +3,11 @@
 import dataclasses
 import functools
 import typing
-from typing import Any, TypeVar
+from typing import Any
 
 from iree.compiler import ir
 
 from ..model.size import Parameter, Size, Symbolic
-
-T = TypeVar("T")
 
 
 def encode(value: Any) -> str:
@@ -28,7 +26,7 @@ def encode(value: Any) -> str:
     return str(ir.StringAttr.get(value)) if isinstance(value, str) else str(value).lower()
 
 
-def decode(kind: type[T], attribute: ir.Attribute) -> T:
+def decode[T](kind: type[T], attribute: ir.Attribute) -> T:
     """Raises `ValueError` or `TypeError` if the attribute is not one of `kind`."""
     return typing.cast(T, _decode(kind, attribute))
 
@@ -43,6 +41,8 @@ def _decode(kind: Any, attribute: ir.Attribute) -> Any:
         if isinstance(attribute, ir.ArrayAttr):
             return Parameter(*_decode(tuple[int, ...], attribute))
         return _decode(int, attribute)
+    if isinstance(kind, typing.TypeAliasType):
+        return _decode(kind.__value__, attribute)
     if type(None) in typing.get_args(kind):
         return (
             None

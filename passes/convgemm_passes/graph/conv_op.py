@@ -10,7 +10,7 @@ and any further results.
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from iree.compiler import ir
 
@@ -33,7 +33,6 @@ _FUSED: dict[str, type[object]] = {
     "outlets": tuple[Problem, ...],
     "stores_result": bool,
 }
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class ConvOp:
         return shapes.compute(before, size, self.parameters)
 
 
-def attribute(op: ir.Operation, name: str, kind: type[T], source: str = "convgemm-raise") -> T:
+def attribute[T](op: ir.Operation, name: str, kind: type[T], source: str = "convgemm-raise") -> T:
     if name not in op.attributes:
         raise CompileError(op.location, f"this convolution has no {name}: run {source} first")
     try:

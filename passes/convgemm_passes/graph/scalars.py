@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -18,7 +17,7 @@ from .conv_op import ConvOp
 SUM, READ, TABLE = "sum", "read", "table"
 
 # Values by group and filter. Either axis may be broadcast.
-Table: TypeAlias = npt.NDArray[np.float64]
+type Table = npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)

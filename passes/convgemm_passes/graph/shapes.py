@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TypeAlias, TypeVar
 
 from iree.compiler import ir
 
@@ -11,8 +10,7 @@ from ..model.conv import Conv, Window
 from ..model.size import Formula, Parameter, Size, evaluate
 from . import edit
 
-Extent: TypeAlias = int | ir.Value
-Described = TypeVar("Described", Conv, Window)
+type Extent = int | ir.Value
 
 # What a schedule is chosen for where an extent is dynamic.
 _TYPICAL_BATCH, _TYPICAL_SIDE = 8, 48
@@ -39,7 +37,7 @@ class Parameters:
         """Makes a parameter of each formula in `conv`, and forgets those that it does not use."""
         old, self.values = self.values, []
 
-        def settled(described: Described, typical: int) -> Described:
+        def settled[Described: (Conv, Window)](described: Described, typical: int) -> Described:
             sizes = {field.name: getattr(described, field.name) for field in fields(described)}
             dynamic = {k: v for k, v in sizes.items() if isinstance(v, Parameter | Formula)}
             changes = {

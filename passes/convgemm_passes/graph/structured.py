@@ -8,7 +8,7 @@ from iree.compiler.dialects import linalg
 from .edit import is_tensor
 
 # A coordinate as {loop: coefficient}, or None if it is anything other than such a sum.
-Terms = dict[int, int] | None
+type Terms = dict[int, int] | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 _INFINITIES = {
     "f32": ("0x7F800000", "0xFF800000"),
@@ -139,8 +138,8 @@ class Value:
         )
 
 
-Index: TypeAlias = int | Value
-Flag: TypeAlias = bool | Value
+type Index = int | Value
+type Flag = bool | Value
 
 
 def _parts(x: Index) -> tuple[Value | None, int]:

@@ -1,7 +1,6 @@
 """Runs the fused elementwise program on finished sums, and stores the results."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 from ..model import combiners
 from ..model.activations import cheapened
@@ -15,7 +14,7 @@ from .tensor import Locator, Tensor, masked
 from .walk import Point
 
 # A run's place, its sums, and what `fetch` gave for it.
-Run: TypeAlias = tuple[Sequence[Point], Value, Sequence[Value]]
+type Run = tuple[Sequence[Point], Value, Sequence[Value]]
 
 
 class Evaluator:

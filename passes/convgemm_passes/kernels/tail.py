@@ -15,7 +15,7 @@ from .tensor import Locator, Tensor
 from .walk import Point
 
 # Where in the first layer's result a held row lies.
-Pixels = Callable[[Index], Sequence[Point]]
+type Pixels = Callable[[Index], Sequence[Point]]
 
 
 class Tail:

@@ -20,7 +20,7 @@ class Dim:
     extent: Size
 
 
-Space = tuple[Dim, ...]
+type Space = tuple[Dim, ...]
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ filter[g,k,c,t]`. Backward-data has a flipped filter and a spaced image. In back
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from .size import Size, product
 from .types import BYTES
 
 # The dimensions in each axis of a tensor, outermost first: `n`, `g`, `c`, `k`, or the number of
 # a window. ("n", "0", "1", "gc") is NHWC with groups.
-Layout: TypeAlias = tuple[str, ...]
-Role: TypeAlias = Literal["image", "filter", "result"]
+type Layout = tuple[str, ...]
+type Role = Literal["image", "filter", "result"]
 
 FORWARD, BACKWARD_DATA, BACKWARD_WEIGHT = "forward", "backward-data", "backward-weight"
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
 
 from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Outlet, Space
 from .conv import BACKWARD_WEIGHT, Conv, Operand, Role, Window
@@ -20,7 +19,7 @@ class Prologue:
 
 
 # A tensor, and what gives its axes their lengths.
-Input: TypeAlias = tuple[Conv, Operand, Role]
+type Input = tuple[Conv, Operand, Role]
 
 
 @dataclass(frozen=True)

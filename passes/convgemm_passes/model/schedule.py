@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, cast
 
 from .contraction import Contraction, Space, volume
 from .matrix import Matrix
@@ -13,9 +13,6 @@ from .shared import Padding
 from .size import Lookup, Size, ceil_div, product, rescaled, typical
 from .target import Target
 from .tiling import Tiling
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class ScheduleError(Exception):
@@ -126,7 +123,9 @@ class Plan:
         return self.problem.touched_bytes / (chip.dram_bytes * chip.units)
 
 
-def per_plan(function: Callable[Concatenate[Plan, P], T]) -> Callable[Concatenate[Plan, P], T]:
+def per_plan[**P, T](
+    function: Callable[Concatenate[Plan, P], T],
+) -> Callable[Concatenate[Plan, P], T]:
     """Keeps a function's results in the plan itself, which is too deep to hash quickly."""
 
     @wraps(function)

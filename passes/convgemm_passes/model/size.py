@@ -3,9 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, TypeAlias, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Symbolic:
@@ -23,7 +21,7 @@ class Symbolic:
     __radd__, __rmul__ = __add__, __mul__
 
 
-Size: TypeAlias = int | Symbolic
+type Size = int | Symbolic
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ def typical(size: Size) -> int:
     return int(evaluate(size, lambda x: x.typical if isinstance(x, Parameter) else max(x.table)))
 
 
-def rescaled(described: T, factor: float) -> T:
+def rescaled[T](described: T, factor: float) -> T:
     """A size, or any frozen description that holds sizes, with other typical extents."""
     if isinstance(described, Parameter):
         return replace(described, typical=max(round(described.typical * factor), 1))

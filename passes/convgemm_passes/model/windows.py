@@ -10,7 +10,7 @@ from .contraction import Contraction
 from .size import ceil_div, typical
 from .tiling import Tiling
 
-Box = tuple[int, ...]
+type Box = tuple[int, ...]
 
 
 def sides_of(problem: Contraction) -> Box:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from convgemm_passes.model.schedule import Schedule
 
@@ -18,7 +17,7 @@ from ..tuning.tasks import Task, list_candidates
 from ..tuning.workers import ERROR, Failure, Worker
 from . import runs, stock
 
-Outcome: TypeAlias = float | Failure  # Microseconds, if it is right.
+type Outcome = float | Failure  # Microseconds, if it is right.
 
 # For whole models, in which each layer's rounding reaches the next.
 _F32_TOLERANCE, _COARSE_TOLERANCE = 1e-3, {"bf16": 1e-1, "other": 3e-2}

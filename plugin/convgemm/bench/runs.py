@@ -1,7 +1,7 @@
 """What runs on a device. It does so in a worker, which a faulty kernel may take down."""
 
 import statistics
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -13,7 +13,7 @@ from ..tuning.tasks import Task
 from ..tuning.workers import WRONG, Failure
 from . import stock
 
-Arrays: TypeAlias = list[npt.NDArray[Any]]
+type Arrays = list[npt.NDArray[Any]]
 
 _SECONDS, _FEWEST_CALLS = 0.2, 3
 

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -26,7 +26,7 @@ from .. import runtime
 from . import compiler
 from .tasks import Task
 
-Array: TypeAlias = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 
 _TYPES: dict[str, Any] = {
     "f32": np.float32,

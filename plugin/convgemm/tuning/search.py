@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from convgemm_passes.model.schedule import Schedule
 
@@ -18,8 +17,6 @@ from .measure import measure, open_device, prepare
 from .progress import Progress
 from .tasks import Candidates, Task, list_candidates
 from .workers import Failure, Worker
-
-T = TypeVar("T")
 
 _FINALISTS, _ROUNDS = 4, 7
 _MARGIN = 0.99  # A winner takes less than this much of the default's time in all rounds but one.
@@ -94,7 +91,7 @@ class Search:
         for each in prepared:
             each.result()
 
-    def _on_builder(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+    def _on_builder[T](self, function: Callable[..., T], *arguments: object) -> Future[T]:
         def call() -> T:
             builder = self._idle.get()
             try:
@@ -185,7 +182,7 @@ def _medians(rounds: dict[Schedule, list[float]]) -> dict[Schedule, float]:
     return {x: statistics.median(times) for x, times in rounds.items()}
 
 
-def _required(action: Callable[[], T], message: str) -> T:
+def _required[T](action: Callable[[], T], message: str) -> T:
     try:
         return action()
     except Failure as failure:

@@ -10,9 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 # The statuses of a failed trial.
 ERROR, CRASHED, HUNG, WRONG = "error", "crashed", "hung", "wrong"
@@ -49,7 +47,7 @@ class Worker(ABC):
         self._lock = threading.Lock()
         self._running = self._closed = False
 
-    def call(self, function: Callable[..., T], *arguments: object, seconds: float = 0) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: object, seconds: float = 0) -> T:
         """Raises `Failure`. With no `seconds`, the call may take any time."""
         with self._lock:
             if self._closed:

@@ -23,7 +23,7 @@ from ..ptx import address, sync_warp
 from .fragments import LANES, Fragments, are_neighbours, mma_sync
 
 _PAIRS_AT_ONCE = 12
-Matrices = dict[int, tuple[Value, Value]]
+type Matrices = dict[int, tuple[Value, Value]]
 
 
 class Packed:

@@ -178,7 +178,7 @@ def _scaled(before: ir.Operation, kernel: ConvOp, scale: Table) -> ir.Value:
     if np.all(scale == 1):
         return weights
     layout, dtype = problem.factors[1].layout, problem.factors[1].dtype
-    table = scalars.constant(before, np.broadcast_to(scale, (1, problem.conv.filters))[0])  # type: ignore[arg-type]
+    table = scalars.constant(before, np.broadcast_to(scale, (1, problem.conv.filters))[0])  # type: ignore[type-var]
     loops = ", ".join(f"d{i}" for i in range(len(layout)))
     axis = next(i for i, letters in enumerate(layout) if "k" in letters)
     maps = ", ".join(f"affine_map<({loops}) -> ({x})>" for x in (loops, f"d{axis}", loops))

@@ -11,7 +11,7 @@ from ..main_loop import Tile
 from .stages import Stages
 
 # Takes a lane's elements of the instruction's A and B, as words, and its sums.
-Instruction = Callable[[list[Value], list[Value], list[Value]], list[Value]]
+type Instruction = Callable[[list[Value], list[Value], list[Value]], list[Value]]
 
 
 class LaneMma:

@@ -12,7 +12,7 @@ from ..kernel import Kernel
 from ..walk import Point, digits
 
 # A value for each of the contraction's dimensions.
-Place = list[Index]
+type Place = list[Index]
 
 
 class Frame:

@@ -8,7 +8,7 @@ from .factors import Factor
 from .frame import Frame, Place
 from .results import MakeTail, Results
 
-MakeFactor = Callable[[Frame, int], Factor]
+type MakeFactor = Callable[[Frame, int], Factor]
 
 
 class Multiplier(Protocol):

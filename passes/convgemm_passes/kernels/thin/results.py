@@ -21,7 +21,7 @@ from .frame import Frame, Place
 from .pooling import SmallWindows, WholeImages
 
 _BATCH = 4  # runs whose loads are under way together
-MakeTail = Callable[[Kernel, Contraction, int, int], Tail]
+type MakeTail = Callable[[Kernel, Contraction, int, int], Tail]
 
 
 class Results:
@@ -74,9 +74,9 @@ class Results:
             self._drain_overlapping(origin)
             return
         visits = list(self._by_entry() if self._is_global else self._by_window())
-        for first in range(0, len(visits), _BATCH):
+        for batch in itertools.batched(visits, _BATCH):
             fetched = []
-            for local, present in visits[first : first + _BATCH]:
+            for local, present in batch:
                 points = frame.result_points(frame.moved(origin, local))
                 fetched.append((present, local, points, epilogue.fetch(points)))
             for present, local, points, operands in fetched:

@@ -10,7 +10,7 @@ from .footprint import CHUNK
 from .roles import Roles
 
 # A side for each of the filter's dimensions.
-Cut = dict[int, int]
+type Cut = dict[int, int]
 
 _MOST_HELD = 150  # registers
 _MOST_WARPS, _MOST_THREADS = 16, 512

@@ -245,7 +245,7 @@ class Geometry:
         block, sums_pixels = self.block, self.roles.sums_pixels
         if self.packed:
             held = sum(4 if sums_pixels else len(tables) for tables in block.packing.fragments)
-            total = held + (block.open_runs + 1) * (2 if sums_pixels else 4) + AHEAD[SHARED]
+            total: Any = held + (block.open_runs + 1) * (2 if sums_pixels else 4) + AHEAD[SHARED]
         else:
             held = math.prod(block.sides[i] for i in self.roles.terms + self.roles.columns)
             loads = self.load_registers

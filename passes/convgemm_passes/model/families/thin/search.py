@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _MOST_THREADS = 512
 _FINALISTS, _HOPELESS = 3, 1.6  # cuts of each family, and their time over the best
 _FEW_TERMS = 32  # Multiply-adds can keep up with memory.
 # A family, a cut of the filter, the copies and the pitch.
-_Kind: TypeAlias = tuple[str, Cut, tuple[str, str], int]
+type _Kind = tuple[str, Cut, tuple[str, str], int]
 _SIDES = (1, 2, 4, 8, 16)
 
 

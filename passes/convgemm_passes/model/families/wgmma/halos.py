@@ -13,7 +13,7 @@ from ...windows import Box, boxes_of
 from .geometry import SLAB
 
 # A size along one of the GEMM's spaces, with its box.
-Choice = tuple[int, tuple[int, ...]]
+type Choice = tuple[int, tuple[int, ...]]
 
 
 def taps(problem: Contraction, side: int, pixels: Space, inner: Space) -> Iterator[Choice]:
