@@ -139,6 +139,8 @@ def test_constant_filter_after_concatenation():
         ("reflect", (2, -1, -1, 1), ()),
         ("reflect", (1, 2, 1, 2), (0,)),
         ("replicate", (2, -1, -1, 1), ()),
+        ("constant", (2, -1, -2, 1), ()),
+        ("constant", (-1, -1, 0, 0), (0, 2, 3)),
         ("circular", (1, 2, 3, 0), ()),
         ("circular", (2, -1, 1, 1), (0, 2, 3)),
     ],
@@ -169,3 +171,25 @@ def test_gradients(dtype, image, filter_, stride, padding, groups, is_transposed
         return torch.ops.aten.convolution_backward(*tensors, result[1:2], *geometry, [True] * 3)
 
     export(function, *arrays(dtype, tuple(result), image, filter_)).check()
+
+
+@pytest.mark.parametrize("decompose", [False, True])
+def test_a_crop_beside_padding_with_a_value(decompose):
+    def function(x, w):
+        return F.conv2d(F.pad(x, (-2, 1, 1, 0), value=1.5), w)
+
+    export(function, *arrays(f32, (2, 3, 7, 8), (4, 3, 3, 3)), decompose=decompose).check()
+
+
+@pytest.mark.parametrize(("width", "slopes"), [(8, 8), (5, 8), (5, 1)])
+def test_prelu_has_a_slope_for_each_channel(width, slopes):
+    def function(x, w, a):
+        return F.prelu(F.conv2d(x, w), a)
+
+    export(function, *arrays(f16, (2, 4, 6, width), (8, 4, 1, 1), (slopes,))).check()
+
+
+@pytest.mark.parametrize("dtype", [f16, f32])
+def test_log_sigmoid_far_from_zero(dtype):
+    x, w = arrays(dtype, (2, 4, 6, 5), (8, 4, 1, 1))
+    export(lambda x, w: F.logsigmoid(F.conv2d(x, w)), x * dtype(100), w).check()

@@ -106,6 +106,14 @@ func.func @average_without_its_padding(%x: !torch.vtensor<[1,4,5],f16>) -> !torc
   return %y : !torch.vtensor<[1,4,3],f16>
 }
 
+// CHECK-LABEL: func.func @pixel_shuffle(
+// CHECK: torch.aten.pixel_shuffle %arg0, %int2
+func.func @pixel_shuffle(%x: !torch.vtensor<[1,8,3,3],f32>) -> !torch.vtensor<[1,2,6,6],f32> {
+  %y = torch.operator "onnx.DepthToSpace"(%x) {torch.onnx.blocksize = 2 : si64, torch.onnx.mode = "CRD"}
+      : (!torch.vtensor<[1,8,3,3],f32>) -> !torch.vtensor<[1,2,6,6],f32>
+  return %y : !torch.vtensor<[1,2,6,6],f32>
+}
+
 {-#
   dialect_resources: {
     builtin: {

@@ -212,3 +212,12 @@ func.func @long_sum(%x: !torch.vtensor<[?,9],f16>) -> !torch.vtensor<[],f16> {
   %y = torch.aten.mean %x, %none : !torch.vtensor<[?,9],f16>, !torch.none -> !torch.vtensor<[],f16>
   return %y : !torch.vtensor<[],f16>
 }
+
+// CHECK-LABEL: func.func @slopes_by_channel(
+// CHECK: linalg.generic
+// CHECK: arith.select
+// CHECK-NOT: torch.aten.prelu
+func.func @slopes_by_channel(%x: !torch.vtensor<[1,4,4],f32>, %a: !torch.vtensor<[4],f32>) -> !torch.vtensor<[1,4,4],f32> {
+  %y = torch.aten.prelu %x, %a : !torch.vtensor<[1,4,4],f32>, !torch.vtensor<[4],f32> -> !torch.vtensor<[1,4,4],f32>
+  return %y : !torch.vtensor<[1,4,4],f32>
+}

@@ -16,6 +16,7 @@ from .torch_values import (
     from_builtin,
     is_none,
     is_tensor,
+    number,
     to_builtin,
     to_extent,
     type_of,
@@ -219,10 +220,15 @@ def _repair_pad(op: ir.Operation, mode: str | None = None) -> list[ir.Value] | N
     source, amounts = op.operands[0], elements(op.operands[1])
     folds = {"circular": padding.wrap, "reflect": padding.reflect, "replicate": padding.repeat_edge}
     fold = folds.get(str(mode or constant(op.operands[2])))
-    if fold is None or amounts is None or not (is_tensor(source) and is_tensor(op.result)):
+    fill = 0 if is_none(value := list(op.operands)[-1]) else number(value)
+    crops = fill is not None and padding.crops(constant_list(op.operands[1]))
+    if not (fold or crops) or amounts is None or not (is_tensor(source) and is_tensor(op.result)):
         return None
     low, high = _ends([to_extent(amount) for amount in amounts], len(type_of(source).shape))
-    return [from_builtin(padding.pad(to_builtin(source), low, high, fold), op.result)]
+    if fold:
+        return [from_builtin(padding.pad(to_builtin(source), low, high, fold), op.result)]
+    filler = tensors.scalar(fill or 0, type_of(source).element)
+    return [from_builtin(padding.constant(to_builtin(source), low, high, filler), op.result)]
 
 
 def _ends(amounts: Sequence[Extent], rank: int) -> tuple[list[Extent], list[Extent]]:
@@ -263,6 +269,7 @@ REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] =
     "torch.aten.convolution_backward": _repair_backward,
     "torch.aten.squeeze.dims": _repair_squeeze,
     "torch.aten.pad": _repair_pad,
+    "torch.aten.constant_pad_nd": partial(_repair_pad, mode="constant"),
     "torch.aten._pad_circular": partial(_repair_pad, mode="circular"),
     **{
         f"torch.aten.{name}_pad{rank}d": partial(_repair_pad, mode=mode)

@@ -15,7 +15,7 @@ from . import tensors
 from .extents import shape_of
 from .onnx_values import attribute, integer
 from .tensors import whole
-from .torch_values import constant, from_builtin, is_none, is_tensor, to_builtin, type_of
+from .torch_values import constant, from_builtin, is_none, is_tensor, number, to_builtin, type_of
 
 
 def _normalise(
@@ -79,32 +79,27 @@ def _repeated(values: ir.Value, channels: int) -> ir.Value:
     return tensors.collapse(spread, [*([size] for size in outer), parts], result)
 
 
-def _float(value: ir.Value) -> float | None:
-    op = edit.producer(value, "torch.constant.float")
-    return op and op.attributes["value"].value
-
-
 def _replacing(op: ir.Operation, y: ir.Value | None) -> list[ir.Value | None] | None:
     return y and [from_builtin(y, op.results[0]), *[None] * (len(op.results) - 1)]
 
 
 def _repair_group_norm(op: ir.Operation) -> list[ir.Value | None] | None:
     image, groups, scale, shift, epsilon, _ = op.operands
-    return _replacing(op, _normalise(image, constant(groups), _float(epsilon), (scale, shift)))
+    return _replacing(op, _normalise(image, constant(groups), number(epsilon), (scale, shift)))
 
 
 def _repair_native(op: ir.Operation) -> list[ir.Value | None] | None:
     image, scale, shift, *_, groups, epsilon = op.operands
     if any(edit.users(statistic) for statistic in list(op.results)[1:]):
         return None
-    return _replacing(op, _normalise(image, constant(groups), _float(epsilon), (scale, shift)))
+    return _replacing(op, _normalise(image, constant(groups), number(epsilon), (scale, shift)))
 
 
 def _repair_instance_norm(op: ir.Operation) -> list[ir.Value | None] | None:
     image, scale, shift, mean, variance, own_statistics, _, epsilon, _ = op.operands
     if not (constant(own_statistics) and is_none(mean) and is_none(variance)):
         return None
-    return _replacing(op, _normalise(image, _channels(image), _float(epsilon), (scale, shift)))
+    return _replacing(op, _normalise(image, _channels(image), number(epsilon), (scale, shift)))
 
 
 def _repair_onnx_group_norm(op: ir.Operation) -> list[ir.Value | None] | None:

@@ -1,6 +1,8 @@
-"""Repairs ONNX's Conv and ConvTranspose, and the Pad ahead of them."""
+"""Repairs ONNX's Conv and ConvTranspose, and the ops that pad and resize around them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from iree.compiler import ir
 
@@ -121,11 +123,13 @@ def _inferred_windows(op: ir.Operation, conv: Convolution, axes: list[Axis]) -> 
 def _repair_pad(op: ir.Operation) -> list[ir.Value] | None:
     folds = {"wrap": padding.wrap, "reflect": padding.reflect, "edge": padding.repeat_edge}
     fold = folds.get(text(op, "mode", "constant"))
-    if fold is None or not (is_tensor(op.operands[0]) and is_tensor(op.result)):
+    if not (is_tensor(op.operands[0]) and is_tensor(op.result)):
         return None
     shape = type_of(op.operands[0]).shape
     pads, named_axes = optional_input(op, 1), optional_input(op, 3)
     known = integers(op, "pads", []) if pads is None else constant_integers(pads)
+    if not (fold or (pads is not None and padding.crops(known))):
+        return None
     axes = list(range(len(shape))) if named_axes is None else constant_integers(named_axes)
     if axes is None:
         raise CompileError(op.location, "the axes of this Pad must be a constant or an initializer")
@@ -137,7 +141,21 @@ def _repair_pad(op: ir.Operation) -> list[ir.Value] | None:
     high = low.copy()
     for position, axis in enumerate(axes):
         low[axis], high[axis] = amounts[position], amounts[position + len(axes)]
-    return [from_builtin(padding.pad(to_builtin(op.operands[0]), low, high, fold), op.result)]
+    source, value = to_builtin(op.operands[0]), optional_input(op, 2)
+    if fold:
+        return [from_builtin(padding.pad(source, low, high, fold), op.result)]
+    zero = tensors.scalar(0, tensors.element_type(source))
+    fill = zero if value is None else tensors.item(to_builtin(value))
+    return [from_builtin(padding.constant(source, low, high, fill), op.result)]
+
+
+def _repair_blocks(shuffle: str, op: ir.Operation) -> list[ir.Value] | None:
+    """IREE moves the wrong elements in the order CRD, which is that of PyTorch's pixel shuffle."""
+    if text(op, "mode", "DCR") != "CRD":
+        return None
+    side = {"value": ir.Attribute.parse(f"{integer(op, 'blocksize', 1)} : i64")}
+    factor = ir.Operation.create("torch.constant.int", [ir.Type.parse("!torch.int")], [], side)
+    return [ir.Operation.create(shuffle, [op.result.type], [*op.operands, factor.result]).result]
 
 
 def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
@@ -145,9 +163,11 @@ def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
     return None if text(op, "mode", "nearest") == "nearest" else widen(op)
 
 
-REPAIRS = {
+REPAIRS: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
     "onnx.Conv": _repair_conv,
     "onnx.ConvTranspose": _repair_conv_transpose,
+    "onnx.DepthToSpace": partial(_repair_blocks, "torch.aten.pixel_shuffle"),
+    "onnx.SpaceToDepth": partial(_repair_blocks, "torch.aten.pixel_unshuffle"),
     "onnx.Pad": _repair_pad,
     "onnx.Resize": _repair_resize,
 }

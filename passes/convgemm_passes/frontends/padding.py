@@ -1,4 +1,4 @@
-"""Padding that repeats the tensor's own elements, as one gather."""
+"""Padding that crops, or that repeats the tensor's own elements in one gather."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,6 +27,18 @@ def reflect(position: Dynamic, size: Extent) -> Extent:
 def repeat_edge(position: Dynamic, size: Extent) -> Extent:
     last = size - 1
     return last - maximum(last - maximum(position, 0), 0)
+
+
+def crops(amounts: Sequence[int] | None) -> bool:
+    """IREE pads with a constant only by amounts that are not negative."""
+    return amounts is not None and min(amounts, default=0) < 0
+
+
+def constant(
+    source: ir.Value, low: Sequence[Extent], high: Sequence[Extent], fill: ir.Value
+) -> ir.Value:
+    cropped = tensors.crop(source, *([maximum(0 - x, 0) for x in ends] for ends in (low, high)))
+    return tensors.pad(cropped, [maximum(x, 0) for x in low], [maximum(x, 0) for x in high], fill)
 
 
 def pad(source: ir.Value, low: Sequence[Extent], high: Sequence[Extent], fold: Fold) -> ir.Value:

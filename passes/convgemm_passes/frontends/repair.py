@@ -7,12 +7,14 @@ from iree.compiler import ir
 from ..graph import edit
 from ..options import Options
 from . import (
+    activations,
     adaptive_pooling,
     aten,
     average_pooling,
     group_norm,
     onnx,
     onnx_integer,
+    sampling,
     stablehlo,
     tosa,
     widening,
@@ -23,12 +25,14 @@ from . import (
 type Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
 
 REPAIRS: dict[str, Repair] = {
+    **activations.REPAIRS,
     **adaptive_pooling.REPAIRS,
     **aten.REPAIRS,
     **average_pooling.REPAIRS,
     **group_norm.REPAIRS,
     **onnx.REPAIRS,
     **onnx_integer.REPAIRS,
+    **sampling.REPAIRS,
     **stablehlo.REPAIRS,
     **tosa.REPAIRS,
     **widening.REPAIRS,

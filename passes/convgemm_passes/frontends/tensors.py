@@ -29,8 +29,8 @@ def tensor_type(shape: Sequence[Extent], element: ir.Type) -> ir.Type:
     return ir.RankedTensorType.get(static_part(shape), element)
 
 
-def scalar(number: int, type_: ir.Type) -> ir.Value:
-    return arith.constant(type_, float(number) if isinstance(type_, ir.FloatType) else number)
+def scalar(number: float, type_: ir.Type) -> ir.Value:
+    return arith.constant(type_, float(number) if isinstance(type_, ir.FloatType) else int(number))
 
 
 def convert(value: ir.Value, to: ir.Type) -> ir.Value:

@@ -55,6 +55,11 @@ def constant(value: ir.Value) -> int | str | None:
     return known
 
 
+def number(value: ir.Value) -> float | None:
+    op = edit.producer(value, "torch.constant.float", "torch.constant.int")
+    return None if op is None else float(op.attributes["value"].value)
+
+
 def elements(value: ir.Value) -> list[ir.Value] | None:
     op = edit.producer(value, "torch.prim.ListConstruct")
     return None if op is None else list(op.operands)
