@@ -24,6 +24,7 @@ def rows(page: str) -> list[tuple[str, float]]:
 
 def chart(ratios: list[tuple[str, float]]) -> str:
     scale, bottom = WIDTH / max(x for _, x in ratios), TOP + ROW * len(ratios)
+    level = LEFT + round(scale)
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="12" y="26" font-weight="bold">Speed over torch.compile: H100, f16</text>',
@@ -33,9 +34,8 @@ def chart(ratios: list[tuple[str, float]]) -> str:
         parts += [
             f'<text x="{LEFT - 10}" y="{top + 15}" text-anchor="end">{escape(name)}</text>',
             f'<rect x="{LEFT}" y="{top}" width="{length}" height="{BAR}" fill="{OURS}"/>',
-            f'<text x="{LEFT + length + 6}" y="{top + 15}">{ratio:.2f}x</text>',
+            f'<text x="{max(LEFT + length, level) + 6}" y="{top + 15}">{ratio:.2f}x</text>',
         ]
-    level = LEFT + round(scale)
     parts += [
         f'<path d="M{level} {TOP - 8}V{bottom}" stroke="{INK}" stroke-dasharray="4 3"/>',
         f'<text x="{level}" y="{bottom + 16}" text-anchor="middle">torch.compile</text>',
