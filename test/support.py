@@ -93,7 +93,8 @@ def call(vmfb, *arrays, function="main"):
 
 def run(source, *arrays, function="main", strict=True, kernel="conv"):
     vmfb = build(source, strict=strict)
-    assert not strict or f"convgemm_{kernel}".encode() in vmfb or 0 in [x.size for x in arrays]
+    if strict and kernel:
+        assert f"convgemm_{kernel}".encode() in vmfb or 0 in [x.size for x in arrays]
     return call(vmfb, *arrays, function=function)
 
 

@@ -18,7 +18,7 @@ class Case:
     expected: list[np.ndarray]
 
     def check(self, steps=0, kernel="conv"):
-        """Compiles and runs the module. Requantised results may be `steps` away."""
+        """The module must have the `kernel`, if any. Requantised results may be `steps` away."""
         results = support.run(self.source, *self.inputs, kernel=kernel)
         for actual, expected in zip(results, self.expected, strict=True):
             assert actual.shape == expected.shape

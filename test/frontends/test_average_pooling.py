@@ -21,17 +21,13 @@ def drawn(seed):
     return r, (x * 2000 + 30000).astype(r.choice((f16, f16, f32))), taps, strides
 
 
-def check(case):
-    support.assert_close(*support.call(support.build(case.source), *case.inputs), *case.expected)
-
-
 @pytest.mark.parametrize("seed", support.seeds(12))
 def test_pytorch(seed):
     r, x, taps, strides = drawn(seed)
     pads, ceil_mode, counts_padding = [r.randint(0, n // 2) for n in taps], seed % 2, seed // 2 % 2
     pool, dynamic = getattr(F, f"avg_pool{len(taps)}d"), r.choice(([], [], [0]))
     options = taps, strides, pads, bool(ceil_mode), bool(counts_padding)
-    check(export(lambda x: pool(x, *options), x, dynamic={0: dynamic}))
+    export(lambda x: pool(x, *options), x, dynamic={0: dynamic}).check(kernel=None)
 
 
 @pytest.mark.parametrize("seed", support.seeds(12))
@@ -51,7 +47,7 @@ def test_onnx(seed):
 
     wide, (graph, y) = graph_of(x.astype(np.float64))[0], graph_of(x)
     graph.output(y, *ReferenceEvaluator(wide.model()).run([y], {"input0": wide.inputs[0]}))
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 def test_onnx_rounds_its_sides_up():
@@ -61,12 +57,12 @@ def test_onnx_rounds_its_sides_up():
     graph.output(
         graph.node("AveragePool", graph.input(x), count_include_pad=1, **options), expected
     )
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 def test_sides_of_any_length():
     _, x, *_ = drawn(1)
-    check(export(lambda x: F.avg_pool2d(x, 3, 2), x.astype(f16), dynamic={0: [2, 3]}))
+    export(lambda x: F.avg_pool2d(x, 3, 2), x.astype(f16), dynamic={0: [2, 3]}).check(kernel=None)
 
 
 def test_a_count_that_varies_joins_the_kernel():

@@ -40,7 +40,7 @@ def far_from_zero(dtype):
 
 def check(case):
     """On CUDA, IREE keeps reductions that it would not keep on the test device."""
-    support.assert_close(*support.call(support.build(case.source), *case.inputs), *case.expected)
+    case.check(kernel=None)
     left = support.compile_to("preprocessing", case.source, "sm_90")
     assert not re.search(r'("reduction"|linalg_ext.scan).* outs\(.*f16>', left)
 

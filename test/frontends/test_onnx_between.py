@@ -6,13 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import support
 from frontends.cases import arrays, f16, f32
 from frontends.from_onnx import Graph
-
-
-def check(case):
-    support.assert_close(*support.call(support.build(case.source), *case.inputs), *case.expected)
 
 
 def wide(array):
@@ -33,14 +28,14 @@ def test_group_norm(form):
         )
     affine = (wide(each.repeat(6 // len(each))) for each in (scale, shift))
     graph.output(y, F.group_norm(wide(x), 2, *affine, eps=0.25).numpy())
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 def test_bilinear_resize_in_f16():
     (x,), graph = arrays(f16, (1, 3, 5, 4)), Graph(opset=19)
     y = graph.node("Resize", graph.input(x), "", np.array([1, 1, 2, 2], f32), mode="linear")
     graph.output(y, F.interpolate(wide(x), scale_factor=2, mode="bilinear").numpy())
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 @pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
@@ -49,7 +44,7 @@ def test_pixel_shuffle(side, dynamic):
     (x,), graph = arrays(f32, (2, 4 * side**2, 3, 5)), Graph()
     y = graph.node("DepthToSpace", graph.input(x, dynamic), blocksize=side, mode="CRD")
     graph.output(y, F.pixel_shuffle(wide(x), side).numpy(), dynamic=dynamic)
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 def test_pixel_unshuffle():
@@ -59,7 +54,7 @@ def test_pixel_unshuffle():
     )
     y = graph.node("SpaceToDepth", graph.input(x), blocksize=3, mode="CRD")
     graph.output(y, F.pixel_unshuffle(wide(x), 3).numpy())
-    check(graph.case())
+    graph.case().check(kernel=None)
 
 
 @pytest.mark.parametrize("value", [[], [np.array(1.5, f32)]])
@@ -67,4 +62,4 @@ def test_padding_that_crops(value):
     (x,), graph = arrays(f32, (2, 3, 6, 5)), Graph()
     y = graph.node("Pad", graph.input(x), np.array([0, 0, -1, 2, 0, 0, 1, -2]), *value)
     graph.output(y, F.pad(wide(x), (2, -2, -1, 1), value=float(sum(value))).numpy())
-    check(graph.case())
+    graph.case().check(kernel=None)

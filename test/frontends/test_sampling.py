@@ -30,9 +30,9 @@ def test_a_grid_is_sampled(mode, padding, corners, dtype):
         "GridSample", *map(graph.input, (x, grid)), mode=mode.removeprefix("bi"), **options
     )
     graph.output(y, *case.expected)
-    for source in (case.source, graph.case().source):
-        support.assert_close(*support.call(support.build(source), x, grid), *case.expected)
-        assert support.build(source, "sm_90")
+    for each in (case, graph.case()):
+        each.check(kernel=None)
+        assert support.build(each.source, "sm_90")
 
 
 @pytest.mark.parametrize("options", [("bicubic", "zeros"), ("bilinear", "reflection")])

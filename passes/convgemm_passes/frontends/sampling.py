@@ -46,11 +46,12 @@ def _sample(op: ir.Operation, mode: str, padding: str, corners: bool) -> list[ir
         else:
             rest = arith.subf(x, low := math.floor(x))
             pixels = [(low, arith.subf(one, rest)), (arith.addf(low, one), rest)]
-        equal = arith.CmpFPredicate.OEQ
-        return [
-            (from_integer(arith.fptosi(i32, clamped(y))), weight, arith.cmpf(equal, y, clamped(y)))
-            for y, weight in pixels
-        ]
+        found = []
+        for place, weight in pixels:
+            nearest = clamped(place)
+            inside = arith.cmpf(arith.CmpFPredicate.OEQ, place, nearest)
+            found.append((from_integer(arith.fptosi(i32, nearest)), weight, inside))
+        return found
 
     def sample() -> ir.Value:
         n, c, *place = (Dynamic(linalg.IndexOp(i).result) for i in range(4))

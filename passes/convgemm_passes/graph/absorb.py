@@ -93,19 +93,11 @@ class _Absorber:
         if not all(isinstance(stride, int) and stride > 0 for stride in strides):
             return None
         changed = [
-            not _is(offsets[i], 0) or strides[i] != 1 or not self._same_extent(op, i)
+            not _is(offsets[i], 0) or strides[i] != 1 or not shapes.spans(op, i)
             for i in range(len(layout))
         ]
         steps = [stride for stride in strides if isinstance(stride, int)]
         return self._rewindowed(op, layout, conv, changed, offsets, steps, change)
-
-    def _same_extent(self, op: ir.Operation, axis: int) -> bool:
-        """Whether a slice is known to span an axis."""
-        inserts = op.name == "tensor.insert_slice"
-        size = edit.mixed(op, "static_sizes", 2 + inserts)[axis]
-        whole = op.operands[int(inserts)]
-        origins = shapes.index_origin(size), shapes.origin(whole, axis)
-        return len(set(origins)) == 1
 
     def _rewindowed(
         self,

@@ -121,6 +121,13 @@ def index_origin(size: Extent) -> Extent | tuple[ir.Value, int]:
     return size if dim is None or axis is None else origin(dim.operands[0], int(axis))
 
 
+def spans(slicing: ir.Operation, axis: int) -> bool:
+    """Whether a slice that is extracted or inserted is known to be as long as an axis."""
+    inserts = slicing.name == "tensor.insert_slice"
+    size = edit.mixed(slicing, "static_sizes", 2 + inserts)[axis]
+    return len({index_origin(size), origin(slicing.operands[int(inserts)], axis)}) == 1
+
+
 def is_padded(pad: ir.Operation, axis: int) -> bool:
     amounts = edit.mixed(pad, "static_low", 1)[axis], edit.mixed(pad, "static_high", 2)[axis]
     return any(not isinstance(amount, int) or amount for amount in amounts)

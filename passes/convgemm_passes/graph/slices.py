@@ -26,13 +26,11 @@ def part_of(value: ir.Value) -> Part | None:
     op = edit.producer(value, "tensor.extract_slice")
     if op is None or len(edit.shape(whole := op.operands[0])) != len(edit.shape(value)):
         return None
-    (*offsets, start), (*sizes, length), steps = (
+    (*offsets, start), (*_, length), steps = (
         edit.mixed(op, f"static_{name}", i)
         for i, name in enumerate(("offsets", "sizes", "strides"), 1)
     )
-    spans = all(
-        len({shapes.index_origin(n), shapes.origin(whole, i)}) == 1 for i, n in enumerate(sizes)
-    )
+    spans = all(shapes.spans(op, i) for i in range(len(offsets)))
     pitch = edit.shape(whole)[-1]
     if not (spans and set(offsets) <= {0} and set(steps) == {1} and pitch):
         return None
@@ -43,25 +41,30 @@ def part_of(value: ir.Value) -> Part | None:
 
 
 def _read(op: ir.Operation, target: Target, constants: Constants) -> None:
+    parts = list(map(part_of, op.operands))
+    if not any(parts):
+        return
     kernel = ConvOp.read(op)
     old, tensors = kernel.problem, list(kernel.tensors)
+    if old.conv.direction != FORWARD:
+        return
 
     def placed(i: int, operand: Operand, role: Role) -> Operand:
-        part = None if operand.part else part_of(tensors[i])
-        if part is None or tensors[i] in constants:
+        if operand.part or parts[i] is None or tensors[i] in constants:
             return operand
         # The letters of a pooling's and a copy's axes say nothing of what they hold.
         if old.filter and not set(old.conv.letters(operand.layout[-1:], role)) <= set("gck"):
             return operand
         tensors[i] = tensors[i].owner.operands[0]
-        return replace(operand, part=part)
+        return replace(operand, part=parts[i])
 
     image = old.image if old.head else placed(0, old.image, "image")
     extras = (placed(i, x, "result") for i, x in enumerate(old.extras, len(old.summed)))
     new = replace(old, image=image, extras=tuple(extras))
-    if new == old or old.conv.direction != FORWARD:
-        return
-    if families.least_cycles(contract(new, gemm_for(new, target)), target) < math.inf:
+    if (
+        new != old
+        and families.least_cycles(contract(new, gemm_for(new, target)), target) < math.inf
+    ):
         made = replace(kernel, problem=new, tensors=tuple(tensors)).create(op, op.location)
         for result, replacement in zip(op.results, made.owner.results, strict=True):
             result.replace_all_uses_with(replacement)
