@@ -11,7 +11,7 @@ from .torch_values import is_none, type_of
 
 def attribute(op: ir.Operation, name: str) -> ir.Attribute | None:
     key = f"torch.onnx.{name}"
-    return op.attributes[key] if key in op.attributes else None  # noqa: SIM401
+    return op.attributes[key] if key in op.attributes else None
 
 
 def text(op: ir.Operation, name: str, default: str) -> str:
