@@ -1,11 +1,9 @@
 """Repairs PyTorch's activations that IREE computes wrongly."""
 
-from collections.abc import Callable, Sequence
-
 from iree.compiler import ir
 from iree.compiler.dialects import arith, math
 
-from . import tensors
+from . import Repair, tensors
 from .extents import shape_of
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
 
@@ -43,7 +41,7 @@ def _repair_log_sigmoid(op: ir.Operation) -> list[ir.Value] | None:
     return [from_builtin(y, op.result)]
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     "torch.aten.prelu": _repair_prelu,
     "torch.aten.log_sigmoid": _repair_log_sigmoid,
 }

@@ -3,13 +3,13 @@
 Where its windows differ in size, IREE's CUDA code also divides by wrong counts.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg
 
-from . import tensors
+from . import Repair, tensors
 from .extents import Dynamic, Extent, index_value, shape_of
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
 
@@ -64,7 +64,7 @@ def _uneven_means(image: ir.Value, axis: int, count: int) -> ir.Value:
     return tensors.sums([terms], shape, 1)
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     f"torch.aten.{prefix}adaptive_avg_pool{rank}d": partial(_repair, rank)
     for prefix in ("", "_")
     for rank in (1, 2, 3)

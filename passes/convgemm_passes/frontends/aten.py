@@ -6,7 +6,7 @@ from functools import partial
 
 from iree.compiler import ir
 
-from . import padding, tensors
+from . import Repair, padding, tensors
 from .convolution import Convolution, Layout, Window, lower, reach
 from .extents import Extent, shape_of
 from .torch_values import (
@@ -259,7 +259,7 @@ _SIGNATURES = {
     ),
 }
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     **{
         f"torch.aten.{name}": partial(_repair_convolution, signature)
         for names, signature in _SIGNATURES.items()

@@ -3,7 +3,7 @@
 IREE sums in the tensor's own type, and counts a window's pixels in a way that no kernel can fuse.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from math import prod
@@ -12,7 +12,7 @@ import numpy as np
 from iree.compiler import ir
 from iree.compiler.dialects import arith
 
-from . import onnx, tensors
+from . import Repair, onnx, tensors
 from .aten import Axis
 from .extents import shape_of
 from .onnx_values import integer, integers
@@ -110,7 +110,7 @@ def _vector(numbers: Iterable[int], element: ir.Type) -> ir.Value:
     return arith.constant(kind, ir.DenseElementsAttr.get(values, kind))
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     **{f"torch.aten.avg_pool{rank}d": partial(_repair_aten, rank) for rank in (1, 2, 3)},
     "onnx.AveragePool": _repair_onnx,
 }

@@ -4,14 +4,14 @@ IREE flattens a group's channels and pixels, which ties the tensor to channels-f
 in the tensor's own type. Here only the channels' statistics are grouped, and they are f32.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, math
 
 from ..graph import edit
-from . import tensors
+from . import Repair, tensors
 from .extents import shape_of
 from .onnx_values import attribute, integer
 from .tensors import whole
@@ -142,7 +142,7 @@ def _channels(image: ir.Value) -> int | None:
     return type_of(image).shape[1] if is_tensor(image) and len(type_of(image).shape) > 1 else None
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     "torch.aten.group_norm": _repair_group_norm,
     "torch.aten.native_group_norm": _repair_native,
     "torch.aten.instance_norm": _repair_instance_norm,

@@ -1,13 +1,12 @@
 """Repairs ONNX's Conv and ConvTranspose, and the ops that pad and resize around them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from iree.compiler import ir
 
 from ..diagnostics import CompileError
-from . import aten, padding, tensors
+from . import Repair, aten, padding, tensors
 from .aten import Axis
 from .convolution import Convolution, Window, lower, reach
 from .extents import Extent, from_integer, maximum, shape_of
@@ -163,7 +162,7 @@ def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
     return None if text(op, "mode", "nearest") == "nearest" else widen(op)
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
+REPAIRS: dict[str, Repair] = {
     "onnx.Conv": _repair_conv,
     "onnx.ConvTranspose": _repair_conv_transpose,
     "onnx.DepthToSpace": partial(_repair_blocks, "torch.aten.pixel_shuffle"),

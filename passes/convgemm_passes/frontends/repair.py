@@ -1,12 +1,11 @@
 """The pass: offers each op to its front end's repair, and splices in what that builds."""
 
-from collections.abc import Callable, Sequence
-
 from iree.compiler import ir
 
 from ..graph import edit
 from ..options import Options
 from . import (
+    Repair,
     activations,
     adaptive_pooling,
     aten,
@@ -19,10 +18,6 @@ from . import (
     tosa,
     widening,
 )
-
-# A repair returns the values that replace an op's results (None for an unused one). Where IREE
-# converts the op rightly, it builds nothing and returns None.
-type Repair = Callable[[ir.Operation], Sequence[ir.Value | None] | None]
 
 REPAIRS: dict[str, Repair] = {
     **activations.REPAIRS,

@@ -1,14 +1,13 @@
 """Repairs 2-D grid sampling, which IREE gets wrong outside the image and halfway between pixels."""
 
 import itertools
-from collections.abc import Callable, Sequence
 from functools import reduce
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, math
 
 from ..diagnostics import CompileError
-from . import tensors
+from . import Repair, tensors
 from .extents import Dynamic, Extent, from_integer, index_value, shape_of
 from .onnx_values import integer, text
 from .torch_values import constant, from_builtin, is_tensor, to_builtin, type_of
@@ -83,7 +82,7 @@ def _repair_onnx(op: ir.Operation) -> list[ir.Value] | None:
     return _sample(op, mode, padding, bool(integer(op, "align_corners", 0)))
 
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     "torch.aten.grid_sampler": _repair_aten,
     "torch.aten.grid_sampler_2d": _repair_aten,
     "onnx.GridSample": _repair_onnx,

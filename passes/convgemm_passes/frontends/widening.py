@@ -1,11 +1,10 @@
 """Computes in f32 what IREE would compute in 16 bits, where a long sum stalls or overflows."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 from iree.compiler import ir
 
-from . import tensors
+from . import Repair, tensors
 from .torch_values import from_builtin, is_tensor, to_builtin, torch_type, type_of
 
 
@@ -54,7 +53,7 @@ _ONNX = (
     *(f"{x}Normalization" for x in ("Lp", "MeanVariance", "RMS")),
 )
 
-REPAIRS: dict[str, Callable[[ir.Operation], Sequence[ir.Value | None] | None]] = {
+REPAIRS: dict[str, Repair] = {
     **{f"torch.aten.{name}": partial(widen, has_dtype=True) for name in _ATEN_WITH_DTYPE},
     **{f"torch.aten.{name}": widen for name in _ATEN},
     **{f"onnx.{name}": widen for name in _ONNX},
