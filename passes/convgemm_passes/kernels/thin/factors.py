@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ...model.contraction import Axis, Dim
 from ...model.families.thin.block import SHARED
+from ...model.families.thin.dealing import Deal, best_deal
 from ...model.families.thin.memory import sweep_of
 from ...model.families.thin.sweep import Sweep
+from ...model.families.thin.tile import Tile
+from ...model.types import BYTES
 from .. import vectors
 from ..builder import Flag, Index, Value, all_of, less
 from ..shared import SharedArray
@@ -22,6 +26,18 @@ def visit(thread: Index, sweep: Sweep, vector: int) -> Iterator[tuple[list[Index
     for step in sweep.passes():
         place = [x + y for x, y in zip(own, step, strict=True)]
         yield [*place[:-1], place[-1] * vector], all_of(active, *map(less, place, sweep.counts))
+
+
+def deal_of(
+    frame: Frame, sweep: Sweep, tile: Tile, vector: int, offset: Callable[[list[Any]], Any]
+) -> Deal:
+    """The best for a sweep over a tile, given the `offset` there of each place."""
+    kernel, width = frame.kernel, BYTES[tile.dtype]
+
+    def address(place: list[Any]) -> Any:
+        return offset([*place[:-1], place[-1] * vector]) * width
+
+    return best_deal(sweep, vector * width, address, kernel.threads, kernel.target)
 
 
 class Factor:
@@ -90,7 +106,10 @@ class Factor:
         """A thread's vectors: where each comes from, where it goes, and whether it exists."""
         tile, vector = self.tile, self.vector
         sweep = sweep_of(self.frame.geometry, tile, vector)
-        for place, present in visit(self.frame.kernel.thread, sweep, vector):
+        thread: Index = self.frame.kernel.thread
+        if self.frame.geometry.is_cached(self.side):  # Past the cache, each line takes a turn.
+            thread = deal_of(self.frame, sweep, tile, vector, tile.offset).rank(thread)
+        for place, present in visit(thread, sweep, vector):
             positions = [x - margin for x, margin in zip(place, tile.margins, strict=True)]
             yield self._point(origin, positions), stage * tile.size + tile.offset(place), present
 

@@ -5,18 +5,20 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from ...model.contraction import Contraction
+from ...model.families.thin.dealing import Deal
 from ...model.families.thin.memory import worker_at
 from ...model.families.thin.sweep import Sweep
 from .. import vectors
-from ..builder import Flag, Index, Value, all_of, less, select
+from ..builder import Flag, Index, Value, all_of, equal, less, select
 from ..epilogue import Epilogue, Evaluator
 from ..kernel import Kernel
 from ..shared import SharedArray
 from ..tail import Tail
 from ..walk import Point, digits, numbered
-from .factors import visit
+from .factors import deal_of, visit
 from .frame import Frame, Place
 from .pooling import SmallWindows, WholeImages
 
@@ -35,6 +37,7 @@ class Results:
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
         kernel, problem, pooling = frame.kernel, frame.problem, geometry.pooling
         self._is_global = bool(pooling and pooling.outlet.is_global)
+        self._deal = Deal()
         self._pooling: SmallWindows | WholeImages | None = None
         if problem.tail:
             self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, last, length)
@@ -111,10 +114,15 @@ class Results:
         counts[-1] //= length
         periods = [1 if pooling else self.tile.period_along(i) for i in self._dims]
         sweep = Sweep(counts, periods, frame.kernel.threads)
-        for place, present in visit(frame.kernel.thread, sweep, length):
+        if not pooling:
+            self._deal = deal_of(frame, sweep, self.tile, length, self._offset_of)
+        for place, present in visit(self._deal.rank(frame.kernel.thread), sweep, length):
             for member in itertools.product(*map(range, sides)):
                 local = [x * side + y for x, side, y in zip(place, sides, member, strict=True)]
                 yield frame.spread(self._dims, local), present
+
+    def _offset_of(self, place: list[Any]) -> Any:
+        return self.tile.offset_of(self._frame.spread(self._dims, place))
 
     def _by_entry(self) -> Iterator[tuple[Place, Flag]]:
         """Likewise, but all of a thread's runs add to the same run of a global pooling."""
@@ -160,6 +168,15 @@ class Results:
 
     def _total(self, local: Place, present: Flag) -> Value:
         offset, length = select(present, self.tile.offset_of(local), 0), self._epilogue.length
+        if not self._deal.flipped:
+            return self._sum_of_parts(offset, length)
+        flip, half = self._deal.flip(self._frame.kernel.thread), length // 2
+        first, second = (self._sum_of_parts(offset + x * half, half) for x in (flip, 1 - flip))
+        kept = equal(flip, 0)
+        halves = select(kept, first, second), select(kept, second, first)
+        return vectors.concatenate(list(map(self._frame.kernel.value, halves)))
+
+    def _sum_of_parts(self, offset: Index, length: int) -> Value:
         parts = range(self._frame.geometry.parts)
         sums = (self.array.read(offset + part * self.tile.size, length) for part in parts)
         return functools.reduce(vectors.add, sums)
