@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,11 +18,15 @@ _BRANCH_ENDS = ("bn3", "conv.3", "block.3.1")
 
 
 class UNet(nn.Module):
-    def __init__(self, widths: tuple[int, ...] = (64, 128, 256, 512, 1024)) -> None:
+    def __init__(
+        self,
+        up: Callable[[int, int], nn.Module],
+        widths: tuple[int, ...] = (64, 128, 256, 512, 1024),
+    ) -> None:
         super().__init__()
         upwards = list(pairwise(widths[::-1]))
         self.down = nn.ModuleList(_twice(*pair) for pair in pairwise((3, *widths)))
-        self.up = nn.ModuleList(nn.ConvTranspose2d(*pair, 2, 2) for pair in upwards)
+        self.up = nn.ModuleList(up(*pair) for pair in upwards)
         self.merge = nn.ModuleList(_twice(*pair) for pair in upwards)
         self.head = nn.Conv2d(widths[0], 2, 1)
 
@@ -44,10 +49,20 @@ def _twice(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(*layers[0], *layers[1])
 
 
+# By their ways up.
+UNETS = {
+    "unet": lambda *widths: nn.ConvTranspose2d(*widths, 2, 2),
+    "unet_bilinear": lambda *widths: nn.Sequential(
+        nn.Conv2d(*widths, 1), nn.UpsamplingBilinear2d(scale_factor=2)
+    ),
+}
+
+
 def seeded_model(name: str, side: int) -> nn.Module:
     """An f16 model whose norms are non-trivial and hold the activations near unit size."""
     torch.manual_seed(0)
-    model = (UNet() if name == "unet" else torchvision.models.get_model(name)).requires_grad_(False)
+    model = UNet(UNETS[name]) if name in UNETS else torchvision.models.get_model(name)
+    model.requires_grad_(False)
     for path, layer in model.named_modules():
         if isinstance(layer, nn.BatchNorm2d | nn.LayerNorm):
             # As after training, a block adds little to its input. Otherwise errors compound.

@@ -1,7 +1,7 @@
 """Times whole networks in f16 through iree.runtime, and checks their outputs.
 
-A network is `unet` or one of torchvision's, with its batch: `resnet50:32`. Needs torchvision,
-iree-turbine and onnxscript, and for --peer and --profile a CUDA build of PyTorch.
+A network is `unet`, `unet_bilinear` or one of torchvision's, with its batch: `resnet50:32`. Needs
+torchvision, iree-turbine and onnxscript, and for --peer and --profile a CUDA build of PyTorch.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from torch import nn
 
 from convgemm import runtime
 from convgemm.devices import driver_of, target_flags
-from network_models import as_exported, export, seeded_images, seeded_model
+from network_models import UNETS, as_exported, export, seeded_images, seeded_model
 
 NETWORKS = (
     *("resnet50:1", "resnet50:32", "resnet50:128", "mobilenet_v2:128", "resnext50_32x4d:64"),
@@ -47,7 +47,7 @@ class Network:
     @classmethod
     def parse(cls, word: str) -> "Network":
         name, batch, *side = word.split(":")
-        return cls(name, int(batch), int(side[0]) if side else 256 if name == "unet" else 224)
+        return cls(name, int(batch), int(side[0]) if side else 256 if name in UNETS else 224)
 
     def build(self) -> tuple[nn.Module, torch.Tensor]:
         return seeded_model(self.name, self.side), seeded_images(self.batch, self.side)

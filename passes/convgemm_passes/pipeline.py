@@ -11,6 +11,7 @@ from .graph.normalisation import raise_normalisation
 from .graph.ordering import order_tiles
 from .graph.pooling import raise_pooling, raise_reductions
 from .graph.raising import raise_convolutions
+from .graph.resampling import raise_resampling
 from .graph.scheduling import pad_shared, promote_shared, tile, to_implicit_gemm
 from .graph.slices import read_slices
 from .graph.targets import describe_targets
@@ -20,6 +21,7 @@ PASSES = (
     Pass("convgemm-repair-input", repair_input, "Mends what IREE misconverts", hook="input"),
     Pass("convgemm-describe-targets", describe_targets, "Describes the GPUs that IREE lacks"),
     Pass("convgemm-raise", raise_convolutions, "Finds convolutions and absorbs their padding"),
+    Pass("convgemm-raise-resampling", raise_resampling, "Finds nearest and linear resizes"),
     Pass("convgemm-fuse", fuse, "Moves elementwise operations into epilogues"),
     Pass("convgemm-raise-pooling", raise_pooling, "Finds poolings, and fuses what follows them"),
     Pass("convgemm-raise-normalisation", raise_normalisation, "Finds normalisations of channels"),

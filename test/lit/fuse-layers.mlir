@@ -1,4 +1,5 @@
-// RUN: iree-opt --convgemm-raise --convgemm-fuse --convgemm-fuse-layers %s | FileCheck %s
+// RUN: iree-opt --convgemm-raise --convgemm-raise-resampling --convgemm-fuse \
+// RUN:   --convgemm-fuse-layers %s | FileCheck %s
 // RUN: iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing %s \
 // RUN:   | FileCheck %s --check-prefix=HOPPER
 // RUN: iree-compile --iree-plugin=convgemm %sm_90 --compile-to=preprocessing %s --convgemm-separate-layers \

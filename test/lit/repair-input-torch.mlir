@@ -221,3 +221,16 @@ func.func @slopes_by_channel(%x: !torch.vtensor<[1,4,4],f32>, %a: !torch.vtensor
   %y = torch.aten.prelu %x, %a : !torch.vtensor<[1,4,4],f32>, !torch.vtensor<[4],f32> -> !torch.vtensor<[1,4,4],f32>
   return %y : !torch.vtensor<[1,4,4],f32>
 }
+
+// CHECK-LABEL: func.func @linear_resize(
+// CHECK: linalg.generic
+// CHECK-COUNT-2: tensor.extract
+// CHECK-NOT: upsample
+func.func @linear_resize(%x: !torch.vtensor<[1,4,9],f16>) -> !torch.vtensor<[1,4,20],f16> {
+  %none = torch.constant.none
+  %false = torch.constant.bool false
+  %int20 = torch.constant.int 20
+  %size = torch.prim.ListConstruct %int20 : (!torch.int) -> !torch.list<int>
+  %y = torch.operator "torch.aten.upsample_linear1d.vec"(%x, %size, %false, %none) : (!torch.vtensor<[1,4,9],f16>, !torch.list<int>, !torch.bool, !torch.none) -> !torch.vtensor<[1,4,20],f16>
+  return %y : !torch.vtensor<[1,4,20],f16>
+}

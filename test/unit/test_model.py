@@ -15,6 +15,7 @@ from convgemm_passes.model.contraction import volume
 from convgemm_passes.model.conv import FORWARD, Conv, Operand, Window
 from convgemm_passes.model.implicit_gemm import Problem, choose_gemm, contract
 from convgemm_passes.model.matrix import AMPERE, COOPERATIVE, Matrix
+from convgemm_passes.model.places import Place
 from convgemm_passes.model.program import Program, Step
 from convgemm_passes.model.schedule import Plan
 from convgemm_passes.model.shared import (
@@ -212,3 +213,17 @@ def test_a_clamp_keeps_its_meaning_after_the_rounding(predicate, tested, chosen)
     )
     expected = np.where(holds, *values[list(chosen)])
     np.testing.assert_array_equal(functions[clamp[6:-1]](*values), expected)
+
+
+@given(st.integers(1, 300), st.integers(2, 600), st.data())
+def test_a_line_is_found_through_any_resizes_positions(size, outputs, data):
+    step, divisor = data.draw(st.integers(-size, size)), data.draw(st.integers(1, outputs))
+    offset = data.draw(st.integers(-divisor, size * divisor))
+    positions = np.array(
+        [min(max((i * step + offset) // divisor, 0), size - 1) for i in range(outputs)]
+    )
+    assert (Place.fitted("0", size, positions).positions(outputs) == positions).all()
+
+
+def test_no_line_is_found_through_a_reflection():
+    assert Place.fitted("0", 4, np.array([1, 0, 1, 2, 3, 2])) is None

@@ -1,4 +1,4 @@
-"""Repairs ONNX's Conv and ConvTranspose, and the ops that pad and resize around them."""
+"""Repairs ONNX's Conv and ConvTranspose, and the ops that pad and shuffle around them."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,9 +10,8 @@ from . import Repair, aten, padding, tensors
 from .aten import Axis
 from .convolution import Convolution, Window, lower, reach
 from .extents import Extent, from_integer, maximum, shape_of
-from .onnx_values import constant_integers, integer, integers, opset, optional_input, text
+from .onnx_values import constant_numbers, integer, integers, opset, optional_input, text
 from .torch_values import from_builtin, is_tensor, to_builtin, type_of
-from .widening import widen
 
 
 def is_typed(op: ir.Operation, filter_: ir.Value) -> bool:
@@ -126,10 +125,10 @@ def _repair_pad(op: ir.Operation) -> list[ir.Value] | None:
         return None
     shape = type_of(op.operands[0]).shape
     pads, named_axes = optional_input(op, 1), optional_input(op, 3)
-    known = integers(op, "pads", []) if pads is None else constant_integers(pads)
+    known = integers(op, "pads", []) if pads is None else constant_numbers(pads)
     if not (fold or (pads is not None and padding.crops(known))):
         return None
-    axes = list(range(len(shape))) if named_axes is None else constant_integers(named_axes)
+    axes = list(range(len(shape))) if named_axes is None else constant_numbers(named_axes)
     if axes is None:
         raise CompileError(op.location, "the axes of this Pad must be a constant or an initializer")
     amounts: list[Extent] = list(known or ())
@@ -157,16 +156,10 @@ def _repair_blocks(shuffle: str, op: ir.Operation) -> list[ir.Value] | None:
     return [ir.Operation.create(shuffle, [op.result.type], [*op.operands, factor.result]).result]
 
 
-def _repair_resize(op: ir.Operation) -> list[ir.Value] | None:
-    """IREE fails to interpolate 16-bit floats, so they are widened for it."""
-    return None if text(op, "mode", "nearest") == "nearest" else widen(op)
-
-
 REPAIRS: dict[str, Repair] = {
     "onnx.Conv": _repair_conv,
     "onnx.ConvTranspose": _repair_conv_transpose,
     "onnx.DepthToSpace": partial(_repair_blocks, "torch.aten.pixel_shuffle"),
     "onnx.SpaceToDepth": partial(_repair_blocks, "torch.aten.pixel_unshuffle"),
     "onnx.Pad": _repair_pad,
-    "onnx.Resize": _repair_resize,
 }

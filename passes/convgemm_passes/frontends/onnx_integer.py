@@ -8,7 +8,7 @@ from iree.compiler.dialects import arith, math
 from . import onnx, tensors
 from .convolution import lower, to_signed
 from .extents import shape_of
-from .onnx_values import constant_integers, integer, optional_input
+from .onnx_values import constant_numbers, integer, optional_input
 from .torch_values import from_builtin, is_none, to_builtin, type_of
 
 
@@ -34,7 +34,7 @@ def _signed(value: ir.Value) -> ir.Value:
 def _zero_point(point: ir.Value | None, of: ir.Value) -> ir.Value | None:
     """The zero point of `_signed(of)` as a scalar, or None if it may differ between channels."""
     type_ = type_of(of)
-    known = [0] if point is None else constant_integers(point)
+    known = [0] if point is None else constant_numbers(point)
     if known is not None and len(set(known)) == 1:
         half = 1 << type_.element.width - 1
         return tensors.scalar(known[0] - half * type_.is_unsigned, type_.element)

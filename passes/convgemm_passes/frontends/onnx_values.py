@@ -1,6 +1,7 @@
 """Reads the attributes, optional inputs and constants of imported ONNX nodes."""
 
 import re
+from typing import Any
 
 import numpy as np
 from iree.compiler import ir
@@ -42,8 +43,8 @@ def optional_input(op: ir.Operation, position: int) -> ir.Value | None:
     return op.operands[position]
 
 
-def constant_integers(value: ir.Value) -> list[int] | None:
-    """The elements of an integer tensor that is a Constant node or an initializer."""
+def constant_numbers(value: ir.Value) -> list[Any] | None:
+    """The elements of a tensor of integers or of f32 that is a Constant node or an initializer."""
     op = producer(value)
     if op is None or len(op.operands):
         return None
@@ -52,7 +53,7 @@ def constant_integers(value: ir.Value) -> list[int] | None:
     data = attribute(op, "value")
     if data is None:
         return None
-    if isinstance(data, ir.DenseIntElementsAttr):
+    if isinstance(data, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
         return list(data)
     # The bindings cannot read a resource, but an op without a parent prints those that it uses:
     # four bytes of alignment, then the data.
@@ -62,5 +63,7 @@ def constant_integers(value: ir.Value) -> list[int] | None:
     if blob is None:
         return None
     type_ = type_of(value)
-    dtype = f"<{'u' if type_.is_unsigned else 'i'}{type_.element.width // 8}"
-    return [int(each) for each in np.frombuffer(bytes.fromhex(blob[1]), dtype)]
+    kind = "u" if type_.is_unsigned else "i" if type_.is_integer else "f"
+    return list(
+        np.frombuffer(bytes.fromhex(blob[1]), f"<{kind}{type_.element.width // 8}").tolist()
+    )

@@ -1,5 +1,6 @@
 """Kernels that only copy a tensor. A chain of operations then grows from one."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from iree.compiler import ir
@@ -14,12 +15,16 @@ from .conv_op import ConvOp
 from .limits import check_limits
 from .match import MOST_WINDOWS, Unsupported
 
+FLOATS = ("f32", "f16", "bf16")
 
-def copy_of(op: ir.Operation, tensor: ir.Value, axis: int, target: Target) -> ConvOp:
+
+def copy_of(
+    op: ir.Operation, tensor: ir.Value, axis: int, target: Target, dtypes: Container[str] = FLOATS
+) -> ConvOp:
     """Its groups run along `axis`."""
     sizes, dtype = shapes.numbered(tensor), edit.element_type(tensor)
     length = sizes.pop(axis)
-    if dtype not in ("f32", "f16", "bf16") or len(sizes) > MOST_WINDOWS:
+    if dtype not in dtypes or len(sizes) > MOST_WINDOWS:
         raise Unsupported("it is not a tensor of floats")
     layout = list("n0123456789"[: len(sizes)])
     layout.insert(axis, "g")

@@ -25,7 +25,7 @@ class Elementwise:
     def of(cls, op: ir.Operation | None) -> "Elementwise | None":
         if op is None or len(op.results) != 1 or not edit.is_tensor(op.result):
             return None
-        if _is_arithmetic(op) and op.operands:
+        if is_arithmetic(op) and op.operands:
             operands = list(dict.fromkeys(op.operands))
             reads: list[tuple[ir.Value, list[int | None]]] = [
                 (x, [*range(len(edit.shape(x)))] if edit.is_tensor(x) else []) for x in operands
@@ -37,7 +37,7 @@ class Elementwise:
             return None
         # Assertions are dropped, as IREE drops them from its own GPU code.
         body = [x.operation for x in list(view.body)[:-1] if x.operation.name != "cf.assert"]
-        if not all(map(_is_arithmetic, body)):
+        if not all(map(is_arithmetic, body)):
             return None
         reads, arguments = [], []
         for i, argument in enumerate(view.body.arguments):
@@ -90,7 +90,7 @@ class Elementwise:
         return scalar(self.yielded)
 
 
-def _is_arithmetic(op: ir.Operation) -> bool:
+def is_arithmetic(op: ir.Operation) -> bool:
     types = {edit.element_type(x) for x in (*op.operands, *op.results)}
     scalar = all(t[0] in "fib" and t != "index" for t in types)
     return op.name.startswith(("arith.", "math.")) and len(op.results) == 1 and scalar

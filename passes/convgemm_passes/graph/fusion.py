@@ -16,7 +16,7 @@ from .constants import Constants
 from .conv_op import ConvOp
 from .elementwise import Elementwise
 from .reductions import Reduction
-from .scalars import SUM, Scalar
+from .scalars import READ, SUM, Scalar
 from .targets import read_target
 
 
@@ -70,7 +70,12 @@ def _rewrite(chain: Chain, taken: set[ir.Value], constants: Constants, target: T
         if value == chain.start:
             extras = zip(conv.extras, problem.extras, strict=True)
             total = Scalar(SUM, problem.epilogue.inputs[0])
-            reads = (read(x, y.layout) for x, y in extras)
+            reads = (
+                Scalar(READ, y.dtype, value=x, layout=y.layout, places=y.places)
+                if y.places
+                else read(x, y.layout)
+                for x, y in extras
+            )
             return scalars.of_program(problem.epilogue, [total, *reads])
         if table := folding.per_channel(value, layout, problem.conv, constants):
             return table

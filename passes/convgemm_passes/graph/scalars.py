@@ -9,6 +9,7 @@ import numpy.typing as npt
 from iree.compiler import ir
 
 from ..model.conv import Layout, Operand
+from ..model.places import Place
 from ..model.program import Program, Step
 from ..model.types import is_float
 from . import edit
@@ -30,6 +31,7 @@ class Scalar:
     attributes: str = ""
     value: ir.Value | None = None
     layout: Layout = ()  # of `value`, over the convolution's dimensions
+    places: tuple[Place, ...] = ()
     table: Table | None = None
 
     @property
@@ -126,7 +128,7 @@ def program_of(
     result: Scalar, dtype: str, before: ir.Operation
 ) -> tuple[Program, tuple[Operand, ...], list[ir.Value]]:
     """With the tensors that it reads. `dtype` is that of its input 0."""
-    reads: dict[tuple[ir.Value, Layout], int] = {}
+    reads: dict[tuple[ir.Value, Operand], int] = {}
     steps: dict[Step, int] = {}
 
     @cache
@@ -140,7 +142,8 @@ def program_of(
             )
             return number(read(constant(before, x.table), axes))
         if x.op == READ:
-            return reads.setdefault((x.value, x.layout), -2 - len(reads))
+            operand = Operand(x.dtype, x.layout, places=x.places)
+            return reads.setdefault((x.value, operand), -2 - len(reads))
         step = Step(x.op, tuple(map(number, x.operands)), x.dtype, x.attributes)
         return steps.setdefault(step, len(steps))
 
@@ -152,7 +155,7 @@ def program_of(
         return value if edit.is_tensor(value) else edit.build(before, text, value).result
 
     last = number(result)
-    extras = tuple(Operand(edit.element_type(value), axes) for value, axes in reads)
+    extras = tuple(operand for _, operand in reads)
     program = Program(
         (dtype, *(extra.dtype for extra in extras)),
         tuple(replace(step, operands=tuple(map(final, step.operands))) for step in steps),

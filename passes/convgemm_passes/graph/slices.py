@@ -50,7 +50,7 @@ def _read(op: ir.Operation, target: Target, constants: Constants) -> None:
         return
 
     def placed(i: int, operand: Operand, role: Role) -> Operand:
-        if operand.part or parts[i] is None or tensors[i] in constants:
+        if operand.part or operand.places or parts[i] is None or tensors[i] in constants:
             return operand
         # The letters of a pooling's and a copy's axes say nothing of what they hold.
         if old.filter and not set(old.conv.letters(operand.layout[-1:], role)) <= set("gck"):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..model.contraction import Access, Axis, Dim
 from ..model.types import BYTES, stored
 from . import vectors
-from .builder import Flag, Index, Value, all_of, less, select
+from .builder import Flag, Index, Value, all_of, compare, less, minimum, select
 from .kernel import Kernel
 from .walk import Point
 
@@ -39,11 +39,11 @@ class Locator:
         at = ChainMap(*(dict(point.values) for point in points))
         strides = [kernel.size(s // self.vector, dtype=wide) for s in self.access.strides[:-1]]
 
-        def offset_of(coordinates: Sequence[Index], divided: bool = False) -> Index:
+        def offset_of(coordinates: Sequence[Index], bent: bool = False) -> Index:
             if not axes:
                 return 0
             coordinates = [
-                x // axis.divisor if divided == (axis.divisor > 1) else 0
+                self._element(x, axis) if bent != axis.is_linear else 0
                 for x, axis in zip(coordinates, axes, strict=True)
             ]
             last = kernel.widened(coordinates[-1] // self.vector, wide)
@@ -59,13 +59,19 @@ class Locator:
             ]
             offset += offset_of(share)
             coordinates = [x + y for x, y in zip(coordinates, share, strict=True)]
-        offset += offset_of(coordinates, divided=True)
+        offset += offset_of(coordinates, bent=True)
         inside = [
             less(x, kernel.size(axis.extent * axis.divisor))
             for x, axis in zip(coordinates, axes, strict=True)
             if axis.checked
         ]
         return offset, all_of(*(point.valid for point in points), *inside)
+
+    def _element(self, x: Index, axis: Axis) -> Index:
+        if axis.ends:
+            least, most = (end * axis.divisor for end in axis.ends)
+            x = minimum(select(compare("slt", self.kernel.value(x), least), least, x), most)
+        return x // axis.divisor
 
 
 class Tensor(Locator):

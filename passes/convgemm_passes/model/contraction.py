@@ -28,7 +28,7 @@ class Axis:
     """A tensor's coordinate: `offset` plus each dimension in `terms` times its coefficient.
 
     A `checked` coordinate may leave the tensor: there a read gives zero and a write is dropped.
-    The sum is divided by `divisor`.
+    The sum is divided by `divisor`, and then held between the two `ends`, if there are any.
     """
 
     extent: Size
@@ -36,6 +36,11 @@ class Axis:
     offset: Size = 0
     checked: bool = False
     divisor: int = 1
+    ends: tuple[int, ...] = ()
+
+    @property
+    def is_linear(self) -> bool:
+        return self.divisor == 1 and not self.ends
 
     @classmethod
     def along(cls, dim: Dim) -> "Axis":
@@ -217,7 +222,7 @@ class Contraction:
     def is_plain(self) -> bool:
         """Whether nothing is fused with it that is not elementwise on its result."""
         fused = self.feed or self.addend or self.tail or self.head or self.pooling
-        return not fused and all(axis.divisor == 1 for axis in self.a.axes)
+        return not fused and (self.b is None or all(axis.is_linear for axis in self.a.axes))
 
     def is_fed(self, side: int) -> bool:
         """Whether a program runs on this factor's way in."""

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from .places import Place
 from .size import Size, product
 from .types import BYTES
 
@@ -116,3 +117,4 @@ class Operand:
     dtype: str
     layout: Layout
     part: Part | None = None  # of a concatenation, or of what it is a slice of
+    places: tuple[Place, ...] = ()  # In a resampling, the axes that it does not read one for one.

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from .contraction import Access, Addend, Axis, Contraction, Dim, Feed, Outlet, Space
 from .conv import BACKWARD_WEIGHT, Conv, Operand, Role, Window
+from .places import Place
 from .program import Program
 from .size import Size, ceil_div, divides, lookup, typical
 
@@ -79,6 +80,13 @@ class Problem:
     @property
     def factors(self) -> tuple[Operand, ...]:
         return (self.image, self.filter) if self.filter else (self.image,)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it stores its image's elements as they are, and with the same axes."""
+        casts = all(x.op in ("arith.truncf", "arith.trunci") for x in self.epilogue.steps)
+        same = replace(self.image, places=()) == self.result
+        return casts and same and not (self.filter or self.combiner or self.extras)
 
 
 @dataclass(frozen=True)
@@ -167,7 +175,8 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
         return Outlet(tuple(extras), reader.epilogue, out, reader.combiner, overlaps)
 
     def access(operand: Operand, role: Role, pooling: Conv | None = None) -> Access:
-        axes = (axis(x, role, pooling) for x in "".join(operand.layout))
+        placed = {x.letter: _placed(axis(x.letter, "result", None), x) for x in operand.places}
+        axes = (placed.get(x) or axis(x, role, pooling) for x in "".join(operand.layout))
         varying = tuple(x for x in axes if x.extent != 1 or x.checked)
         return Access(operand.dtype, varying, operand.part)
 
@@ -191,6 +200,13 @@ def _unsimplified(problem: Problem, gemm: Gemm) -> Contraction:
         feed=Feed(tuple(access(x, "image") for x in fed.extras), fed.program) if fed else None,
         outlets=tuple(map(outlet, problem.outlets)),
         stores_out=problem.stores_result,
+    )
+
+
+def _placed(outputs: Axis, place: Place) -> Axis:
+    terms = tuple((name, place.step) for name, _ in outputs.terms)
+    return Axis(
+        place.size, terms, place.offset, divisor=place.divisor, ends=(place.first, place.last)
     )
 
 

@@ -98,6 +98,8 @@ def _order(problem: Contraction) -> tuple[Dim, ...]:
     """The parallel dimensions, ordered as in the tensor that most dimensions index: the image."""
     dims = problem.batch + problem.m + problem.n
     image = max(problem.factors, key=lambda x: sum(x.uses((dim,)) for dim in dims + problem.k))
+    if problem.b is None and problem.out.bytes > image.bytes and volume(problem.k) == 1:
+        image = problem.out  # It is upsampled.
 
     def position(dim: Dim) -> int:
         return next((i for i, axis in enumerate(image.axes) if axis.uses((dim,))), -1)

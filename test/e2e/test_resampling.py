@@ -1,0 +1,105 @@
+"""Resizes, against PyTorch in float64. Each must be one kernel, with nothing left to IREE."""
+
+import re
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import support
+from frontends.cases import arrays, bf16, f16, f32
+from frontends.from_onnx import Graph
+from frontends.from_torch import export
+from ptx.host import Interpreter
+
+LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
+
+
+def dispatches(case):
+    """Their kinds: IREE's own are called main."""
+    text = support.compile_to("flow", case.source)
+    return re.findall(r'flow\.dispatch @"?(?:convgemm_)?([a-z]+)', text)
+
+
+def drawn(r):
+    """The shape of an input, and the options of a resize."""
+    rank = r.choice((1, 2, 2, 2, 3))
+    sides = [r.randint(1, (40, 12, 5)[rank - 1]) for _ in range(rank)]
+    size = [r.choice((2 * x, 3 * x, 2 * x + 1, x, r.randint(1, 2 * x))) for x in sides]
+    size[-1] += size == sides
+    options = {"mode": LINEAR[rank], "align_corners": r.random() < 0.5}
+    shape = r.choice((1, 2, 3)), r.choice((3, 8, 12, 16)), *sides
+    return shape, {"size": size} | (options if r.random() < 0.65 else {})
+
+
+@pytest.mark.parametrize("seed", support.seeds(12))
+def test_any_resize_from_pytorch(seed):
+    r = Random(seed)
+    shape, options = drawn(r)
+    (x,) = arrays(r.choice((f16, f16, bf16, f32)), shape)
+    dynamic = {0: [0]} if shape[0] == 3 else None
+    case = export(lambda x: F.interpolate(x, **options), x, dynamic=dynamic)
+    case.check(kernel="map")
+    assert dispatches(case) == ["map"]
+
+
+@pytest.mark.parametrize("seed", support.seeds(6))
+def test_any_resize_from_onnx(seed):
+    r, graph = Random(100 + seed), Graph()
+    shape, options = drawn(r)
+    (x,) = arrays(r.choice((f16, f32)), shape)
+    expected = F.interpolate(torch.from_numpy(x).double(), **options).numpy()
+    how = {
+        "mode": "nearest",
+        "nearest_mode": "floor",
+        "coordinate_transformation_mode": "asymmetric",
+    }
+    if "mode" in options:
+        corners = "align_corners" if options["align_corners"] else "half_pixel"
+        how = {"mode": "linear", "coordinate_transformation_mode": corners}
+    sizes = np.array(expected.shape)
+    graph.output(graph.node("Resize", graph.input(x), "", "", sizes, **how), expected)
+    graph.case().check(kernel="map")
+    assert dispatches(graph.case()) == ["map"]
+
+
+@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
+@pytest.mark.parametrize("options", [{}, {"mode": "bilinear", "align_corners": True}], ids=str)
+def test_a_resize_stays_channels_last_and_writes_into_a_concatenation(options, dynamic):
+    def block(x, u, v, w):
+        skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
+        coarse = F.conv2d(F.max_pool2d(skip, 2), v.permute(0, 3, 1, 2))
+        both = torch.cat([skip, F.interpolate(coarse, scale_factor=2, **options)], 1)
+        return F.conv2d(both, w.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+    inputs = arrays(f32, (2, 6, 10, 8), (16, 1, 1, 8), (8, 1, 1, 16), (8, 3, 3, 24))
+    case = export(block, *inputs, dynamic=dynamic)
+    case.check()
+    assert set(dispatches(case)) <= {"conv", "pool", "map", "sum"}
+    assert dispatches(case).count("map") == 1
+
+
+OTHERS = {
+    "edges": lambda x, y: F.pad(x, (2, 1, 0, 3), mode="replicate"),
+    "flip": lambda x, y: x.flip(3),
+    "sum": lambda x, y: (F.interpolate(x, y.shape[2:], mode="bilinear") + y).relu(),
+    "twice": lambda x, y: F.interpolate(F.interpolate(x, (3, 4)), (7, 9), mode="bilinear"),
+    "two readers": lambda x, y: ((z := F.interpolate(x, scale_factor=2)), z * 2, z.amax(1)),
+    "mirror": lambda x, y: F.pad(x, (2, 1, 0, 3), mode="reflect"),
+    "no line": lambda x, y: x[:, :, torch.arange(5) * 3 % 5],
+}
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_gathers_keep_their_meaning(name):
+    export(OTHERS[name], *arrays(f32, (2, 8, 5, 6), (2, 8, 9, 13))).check(kernel=None)
+
+
+def test_a_nearest_resize_keeps_every_bit():
+    (x,) = arrays(f16, (2, 8, 3, 4))
+    x.flat[:4] = -0.0, np.inf, -np.inf, 6e-8
+    case = export(lambda x: F.interpolate(x, (7, 9)), x)
+    (actual,) = Interpreter("sm_90").run(case.source, x)
+    assert actual.tobytes() == case.expected[0].astype(f16).tobytes()
