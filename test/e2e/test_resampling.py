@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from iree.turbine import aot
 
 import support
-from frontends.cases import arrays, bf16, f16, f32
+from frontends.cases import Case, arrays, bf16, f16, f32
 from frontends.from_onnx import Graph
 from frontends.from_torch import export
 from ptx.host import Interpreter
@@ -79,6 +80,38 @@ def test_a_resize_stays_channels_last_and_writes_into_a_concatenation(options, d
     case.check()
     assert set(dispatches(case)) <= {"conv", "pool", "map", "sum"}
     assert dispatches(case).count("map") == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "dynamic"), [(slice(2, 6), None), (slice(1, 9, 2), None), (slice(5, 9), {0: [0]})]
+)
+def test_a_crop_is_copied_straight_into_a_concatenation(rows, dynamic):
+    def block(x, u, v):
+        skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
+        small = F.conv2d(skip, v.permute(0, 3, 1, 2))
+        return torch.cat([skip[:, :, rows, 1:-1], small], 1).permute(0, 2, 3, 1)
+
+    case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
+    case.check()
+    assert set(dispatches(case)) <= {"conv", "map", "sum"}
+
+
+@pytest.mark.parametrize("batch", [2, torch.export.Dim.DYNAMIC])
+def test_turbines_own_decomposition_is_one_kernel(batch):
+    """It has four gathers, which take even the batch's and the channels' indices from tensors."""
+    model, (x,) = torch.nn.UpsamplingBilinear2d((9, 8)), arrays(f16, (2, 8, 5, 6))
+    shapes = [{} if batch == 2 else {0: batch}]
+    source = str(aot.export(model, args=(torch.from_numpy(x),), dynamic_shapes=shapes).mlir_module)
+    case = Case(source, [x], [model(torch.from_numpy(x).double()).numpy()])
+    case.check(kernel="map")
+    assert "upsample" not in source
+    assert dispatches(case) == ["map"]
+
+
+def test_too_many_results_for_32_bits_are_left_to_iree():
+    model, x = torch.nn.UpsamplingNearest2d(40_001), torch.zeros(1, 3, 5, 5)
+    source = str(aot.export(model, args=(x,)).mlir_module)
+    assert "convgemm_" not in support.compile_to("preprocessing", source)
 
 
 OTHERS = {

@@ -90,3 +90,14 @@ def test_the_tuner_and_the_bench_take_slices(tmp_path):
     vmfb = build(task, list_candidates(task, 1).default, 2, preload=False)
     assert measure(task, vmfb, 2, check=True) > 0
     assert not any(x.part for _, x, _ in stock.alone(task).problem.inputs)
+
+
+def test_a_slice_of_a_result_with_a_dynamic_batch_is_read_in_place():
+    def block(x, u, v):
+        y = F.conv2d(x, u)
+        return F.conv2d(y[:, 8:], v) + F.conv2d(y[:, :8], v)
+
+    case = export(block, *arrays(f32, (3, 8, 5, 6), (16, 8, 1, 1), (8, 8, 3, 3)), dynamic={0: [0]})
+    with forcing.watching() as plans:
+        case.check()
+    assert sum(bool(x.problem.a.part or x.problem.b.part) for x in plans if x.problem.b) == 2

@@ -94,12 +94,16 @@ def _copy_by_kernel(
 ) -> None:
     """A slice, or a result that must also be elsewhere. IREE's own copy is slow."""
     value = concat.operands[i]
-    stored = (edit.producer(value, conv_op.NAME) or part_of(value)) and value not in constants
-    if stored and _fits(value, part, concat) and not _can_place(value, part, concat):
+    if value in constants or not _fits(value, part, concat) or _can_place(value, part, concat):
+        return
+    if edit.producer(value, conv_op.NAME, "tensor.extract_slice"):
         with suppress(Unsupported, CompileError):
-            kernel = copies.copy_of(concat, value, len(edit.shape(value)) - 1, target)
-            kernel = copies.with_parameters(kernel, concat)
-            concat.operands[i] = kernel.create(concat, concat.location)
+            copy = copies.copy_of(concat, value, len(edit.shape(value)) - 1, target)
+            copy = copies.with_parameters(copy, concat)
+            stored = edit.producer(value, conv_op.NAME) or part_of(value)
+            if kernel := copy if stored else copies.of_crop(copy):
+                concat.operands[i] = kernel.create(concat, concat.location)
+                edit.erase_unused([value])
 
 
 def _fits(value: ir.Value, part: Part, concat: ir.Operation) -> bool:

@@ -6,6 +6,7 @@ from iree.compiler import ir
 
 from ..diagnostics import CompileError
 from ..model.conv import Conv
+from ..model.families.direct import MOST_OUTPUTS
 from ..model.size import typical
 from ..model.target import Target
 from ..model.types import BYTES, is_float
@@ -33,5 +34,7 @@ def check_limits(op: ir.Operation, conv: Conv, factors: Sequence[str], target: T
     )
     if any(isinstance(size, int) and size > _LARGEST_SPACE for size in (*spaces, *reach)):
         raise Unsupported(f"one of its dimensions as a GEMM exceeds {_LARGEST_SPACE}")
+    if len(factors) == 1 and typical(conv.extent("ng" + windows, "result")) >= MOST_OUTPUTS:
+        raise Unsupported(f"it has no filter, and {MOST_OUTPUTS} results or more")
     if any(window.spacing > _LARGEST_SPACING for window in conv.windows):
         raise Unsupported(f"its transposed stride exceeds {_LARGEST_SPACING}")

@@ -128,6 +128,11 @@ def spans(slicing: ir.Operation, axis: int) -> bool:
     return len({index_origin(size), origin(slicing.operands[int(inserts)], axis)}) == 1
 
 
+def keeps_strides(slicing: ir.Operation, axis: int) -> bool:
+    """Whether a slice from an axis's start spans it, or may be cut short because it is first."""
+    return spans(slicing, axis) or (axis == 0 and edit.shape(slicing.result)[0] is None)
+
+
 def is_padded(pad: ir.Operation, axis: int) -> bool:
     amounts = edit.mixed(pad, "static_low", 1)[axis], edit.mixed(pad, "static_high", 2)[axis]
     return any(not isinstance(amount, int) or amount for amount in amounts)

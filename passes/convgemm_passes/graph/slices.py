@@ -30,7 +30,7 @@ def part_of(value: ir.Value) -> Part | None:
         edit.mixed(op, f"static_{name}", i)
         for i, name in enumerate(("offsets", "sizes", "strides"), 1)
     )
-    spans = all(shapes.spans(op, i) for i in range(len(offsets)))
+    spans = all(shapes.keeps_strides(op, i) for i in range(len(offsets)))
     pitch = edit.shape(whole)[-1]
     if not (spans and set(offsets) <= {0} and set(steps) == {1} and pitch):
         return None

@@ -13,14 +13,14 @@ from ..target import Target
 from ..tiling import Tiling, line_box
 
 _THREADS, _RESIDENT, _LOAD_LATENCY = 128, 8, 700
-_MOST_OUTPUTS = (1 << 32) - (1 << 16)  # They are numbered in 32 bits.
+MOST_OUTPUTS = (1 << 32) - (1 << 16)  # They are numbered in 32 bits.
 
 
 def suits(problem: Contraction, target: Target) -> bool:
     grouped = any(dim.name == "g" for dim in problem.batch)
     thin = grouped and min(volume(problem.m), volume(problem.n)) < 4
     return problem.b is None or (
-        thin and volume(problem.batch + problem.m + problem.n) < _MOST_OUTPUTS
+        thin and volume(problem.batch + problem.m + problem.n) < MOST_OUTPUTS
     )
 
 
