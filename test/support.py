@@ -43,6 +43,11 @@ def compile_to(phase, source, target=TARGET):
     return iree.compiler.compile_str(source, extra_args=flags).decode()
 
 
+def dispatches(source):
+    """Their kinds. IREE's own are called main."""
+    return re.findall(r'flow\.dispatch @"?(?:convgemm_)?([a-z]+)', compile_to("flow", source))
+
+
 def launch_of(executable):
     """The workgroups, threads and bytes of shared memory that an executable's source asks for."""
     arrays = re.findall(r"memref\.alloc\(.*memref<(\d+)x(?:vector<(\d+)x)?\D+(\d+)", executable)

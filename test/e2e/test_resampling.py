@@ -1,6 +1,5 @@
 """Resizes, against PyTorch in float64. Each must be one kernel, with nothing left to IREE."""
 
-import re
 from random import Random
 
 import numpy as np
@@ -16,12 +15,6 @@ from frontends.from_torch import export
 from ptx.host import Interpreter
 
 LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
-
-
-def dispatches(case):
-    """Their kinds: IREE's own are called main."""
-    text = support.compile_to("flow", case.source)
-    return re.findall(r'flow\.dispatch @"?(?:convgemm_)?([a-z]+)', text)
 
 
 def drawn(r):
@@ -43,7 +36,7 @@ def test_any_resize_from_pytorch(seed):
     dynamic = {0: [0]} if shape[0] == 3 else None
     case = export(lambda x: F.interpolate(x, **options), x, dynamic=dynamic)
     case.check(kernel="map")
-    assert dispatches(case) == ["map"]
+    assert support.dispatches(case.source) == ["map"]
 
 
 @pytest.mark.parametrize("seed", support.seeds(6))
@@ -63,7 +56,7 @@ def test_any_resize_from_onnx(seed):
     sizes = np.array(expected.shape)
     graph.output(graph.node("Resize", graph.input(x), "", "", sizes, **how), expected)
     graph.case().check(kernel="map")
-    assert dispatches(graph.case()) == ["map"]
+    assert support.dispatches(graph.case().source) == ["map"]
 
 
 @pytest.mark.parametrize("dynamic", [None, {0: [0]}])
@@ -78,22 +71,8 @@ def test_a_resize_stays_channels_last_and_writes_into_a_concatenation(options, d
     inputs = arrays(f32, (2, 6, 10, 8), (16, 1, 1, 8), (8, 1, 1, 16), (8, 3, 3, 24))
     case = export(block, *inputs, dynamic=dynamic)
     case.check()
-    assert set(dispatches(case)) <= {"conv", "pool", "map", "sum"}
-    assert dispatches(case).count("map") == 1
-
-
-@pytest.mark.parametrize(
-    ("rows", "dynamic"), [(slice(2, 6), None), (slice(1, 9, 2), None), (slice(5, 9), {0: [0]})]
-)
-def test_a_crop_is_copied_straight_into_a_concatenation(rows, dynamic):
-    def block(x, u, v):
-        skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
-        small = F.conv2d(skip, v.permute(0, 3, 1, 2))
-        return torch.cat([skip[:, :, rows, 1:-1], small], 1).permute(0, 2, 3, 1)
-
-    case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
-    case.check()
-    assert set(dispatches(case)) <= {"conv", "map", "sum"}
+    assert set(support.dispatches(case.source)) <= {"conv", "pool", "map", "sum"}
+    assert support.dispatches(case.source).count("map") == 1
 
 
 @pytest.mark.parametrize("batch", [2, torch.export.Dim.DYNAMIC])
@@ -105,7 +84,7 @@ def test_turbines_own_decomposition_is_one_kernel(batch):
     case = Case(source, [x], [model(torch.from_numpy(x).double()).numpy()])
     case.check(kernel="map")
     assert "upsample" not in source
-    assert dispatches(case) == ["map"]
+    assert support.dispatches(case.source) == ["map"]
 
 
 def test_too_many_results_for_32_bits_are_left_to_iree():

@@ -101,3 +101,24 @@ def test_a_slice_of_a_result_with_a_dynamic_batch_is_read_in_place():
     with forcing.watching() as plans:
         case.check()
     assert sum(bool(x.problem.a.part or x.problem.b.part) for x in plans if x.problem.b) == 2
+
+
+FRAMES = {
+    "crop": lambda y: y[:, :, 2:6, 1:-1],
+    "strides": lambda y: y[:, :, 1::2, 2:],
+    "pad": lambda y: F.pad(F.max_pool2d(y, (3, 2)), (1, 1, 0, 1)),
+    "both": lambda y: F.pad(y, (1, -3, -6, 1)),
+}
+
+
+@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
+@pytest.mark.parametrize("name", FRAMES)
+def test_a_copy_into_a_concatenation_crops_and_pads(name, dynamic):
+    def block(x, u, v):
+        skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
+        small = F.conv2d(skip, v.permute(0, 3, 1, 2))
+        return torch.cat([FRAMES[name](skip), small], 1).permute(0, 2, 3, 1)
+
+    case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
+    case.check()
+    assert "main" not in support.dispatches(case.source)

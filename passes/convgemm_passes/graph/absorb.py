@@ -92,8 +92,9 @@ class _Absorber:
         strides = edit.mixed(op, "static_strides", segment + 2)
         if not all(isinstance(stride, int) and stride > 0 for stride in strides):
             return None
+        whole = shapes.keeps_strides if change is _cropped else shapes.spans
         changed = [
-            not _is(offsets[i], 0) or strides[i] != 1 or not shapes.spans(op, i)
+            not _is(offsets[i], 0) or strides[i] != 1 or not whole(op, i)
             for i in range(len(layout))
         ]
         steps = [stride for stride in strides if isinstance(stride, int)]

@@ -92,16 +92,16 @@ def _join(concat: ir.Operation, constants: Constants, target: Target) -> None:
 def _copy_by_kernel(
     concat: ir.Operation, i: int, part: Part, constants: Constants, target: Target
 ) -> None:
-    """A slice, or a result that must also be elsewhere. IREE's own copy is slow."""
+    """A slice, a padding, or a result that must also be elsewhere. IREE's own copy is slow."""
     value = concat.operands[i]
     if value in constants or not _fits(value, part, concat) or _can_place(value, part, concat):
         return
-    if edit.producer(value, conv_op.NAME, "tensor.extract_slice"):
+    if edit.producer(value, conv_op.NAME, "tensor.extract_slice", "tensor.pad"):
         with suppress(Unsupported, CompileError):
             copy = copies.copy_of(concat, value, len(edit.shape(value)) - 1, target)
             copy = copies.with_parameters(copy, concat)
             stored = edit.producer(value, conv_op.NAME) or part_of(value)
-            if kernel := copy if stored else copies.of_crop(copy):
+            if kernel := copy if stored else copies.reframed(copy, concat):
                 concat.operands[i] = kernel.create(concat, concat.location)
                 edit.erase_unused([value])
 

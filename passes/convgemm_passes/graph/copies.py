@@ -7,14 +7,14 @@ from iree.compiler import ir
 
 from ..model.conv import FORWARD, Conv, Operand, Window
 from ..model.implicit_gemm import Problem
-from ..model.places import Place
 from ..model.program import Program, Step
 from ..model.target import Target
 from . import edit, shapes
+from .absorb import absorb_image
 from .chains import Chain
 from .conv_op import ConvOp
 from .limits import check_limits
-from .match import MOST_WINDOWS, Unsupported
+from .match import MOST_WINDOWS, Factor, Reading, Unsupported
 
 FLOATS = ("f32", "f16", "bf16")
 
@@ -38,42 +38,17 @@ def copy_of(
     return ConvOp(problem, (tensor,), ())
 
 
-def of_crop(copy: ConvOp) -> ConvOp | None:
-    """The copy of static slices that keep the groups whole, from where those lie."""
-    (tensor,), image = copy.tensors, copy.problem.image
-    shape, cuts = edit.shape(tensor), dict[int, range]()
-    while (op := edit.producer(tensor, "tensor.extract_slice")) and (more := _cuts(op)):
-        if image.layout.index("g") in more:
-            break
-        for axis, outer in more.items():
-            inner = cuts.get(axis, range(len(outer)))
-            cuts[axis] = outer[inner.start : inner.stop : inner.step]
-        tensor = op.operands[0]
-    if not cuts or 0 in shape:
+def reframed(copy: ConvOp, before: ir.Operation) -> ConvOp | None:
+    """The copy of a tensor that is cropped or padded with zeros, straight from that tensor."""
+    problem, parameters = copy.problem, shapes.Parameters(before)
+    image = Factor(copy.tensors[0], problem.image.dtype, layout=problem.image.layout)
+    parameters.values += copy.parameters
+    absorb_image(found := Reading(before, problem.conv, image, problem.result.layout, parameters))
+    plain = image.layout == problem.image.layout and all(x.spacing == 1 for x in found.conv.windows)
+    if found.conv == problem.conv or not plain:
         return None
-    places = tuple(
-        Place(image.layout[axis], edit.shape(tensor)[axis] or 0, x[0], x[-1], x.step, x[0])
-        for axis, x in sorted(cuts.items())
-    )
-    problem = replace(copy.problem, image=replace(image, places=places))
-    return replace(copy, problem=problem, tensors=(tensor,))
-
-
-def _cuts(op: ir.Operation) -> dict[int, range] | None:
-    """What a slice takes of each axis that it does not span, if all of that is static."""
-    sizes, cuts = edit.shape(op.operands[0]), {}
-    names = enumerate(("offsets", "sizes", "strides"), 1)
-    for axis, cut in enumerate(
-        zip(*(edit.mixed(op, f"static_{x}", i) for i, x in names), strict=True)
-    ):
-        match cut:
-            case (0, _, 1) if shapes.keeps_strides(op, axis):
-                pass
-            case (int(start), int(count), int(step)) if sizes[axis] and step > 0:
-                cuts[axis] = range(start, start + count * step, step)
-            case _:
-                return None
-    return cuts if len(sizes) == len(edit.shape(op.result)) else None
+    conv = parameters.settle(found.conv)
+    return ConvOp(replace(problem, conv=conv), (image.value,), tuple(parameters.values))
 
 
 def with_parameters(copy: ConvOp, before: ir.Operation) -> ConvOp:
