@@ -107,7 +107,7 @@ FRAMES = {
     "crop": lambda y: y[:, :, 2:6, 1:-1],
     "strides": lambda y: y[:, :, 1::2, 2:],
     "pad": lambda y: F.pad(F.max_pool2d(y, (3, 2)), (1, 1, 0, 1)),
-    "both": lambda y: F.pad(y, (1, -3, -6, 1)),
+    "both": lambda y: F.pad(y, (1, 0, 0, 1))[:, :, 6:, :5],
 }
 
 
