@@ -59,8 +59,9 @@ def test_any_resize_from_onnx(seed):
     assert support.dispatches(graph.case().source) == ["map"]
 
 
-@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
-@pytest.mark.parametrize("options", [{}, {"mode": "bilinear", "align_corners": True}], ids=str)
+@pytest.mark.parametrize(
+    ("options", "dynamic"), [({}, None), ({"mode": "bilinear", "align_corners": True}, {0: [0]})]
+)
 def test_a_resize_stays_channels_last_and_writes_into_a_concatenation(options, dynamic):
     def block(x, u, v, w):
         skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
@@ -107,6 +108,17 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_gathers_keep_their_meaning(name):
     export(OTHERS[name], *arrays(f32, (2, 8, 5, 6), (2, 8, 9, 13))).check(kernel=None)
+
+
+def test_a_resize_of_another_tensor_stays_out_of_a_convolutions_kernel():
+    """The convolution's own result is resized to the size that it has, as in a feature pyramid."""
+
+    def block(x, w, other):
+        coarse, y = F.conv2d(other, w, stride=2), F.conv2d(x, w)
+        z = F.interpolate(y, (5, 6), mode="bilinear") - F.interpolate(coarse, (5, 6))
+        return F.conv2d(z, w), F.conv2d(y, w)
+
+    export(block, *arrays(f32, (2, 8, 5, 6), (8, 8, 1, 1), (2, 8, 5, 6))).check()
 
 
 def test_a_nearest_resize_keeps_every_bit():

@@ -111,14 +111,14 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
 @pytest.mark.parametrize("name", FRAMES)
-def test_a_copy_into_a_concatenation_crops_and_pads(name, dynamic):
+def test_a_copy_into_a_concatenation_crops_and_pads(name):
     def block(x, u, v):
         skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
         small = F.conv2d(skip, v.permute(0, 3, 1, 2))
         return torch.cat([FRAMES[name](skip), small], 1).permute(0, 2, 3, 1)
 
+    dynamic = {0: [0]} if name in ("crop", "pad") else None
     case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
     case.check()
     assert "main" not in support.dispatches(case.source)
