@@ -127,3 +127,38 @@ def test_a_nearest_resize_keeps_every_bit():
     case = export(lambda x: F.interpolate(x, (7, 9)), x)
     (actual,) = Interpreter("sm_90").run(case.source, x)
     assert actual.tobytes() == case.expected[0].astype(f16).tobytes()
+
+
+def conv(x, w, taps=1, stride=1, groups=1):
+    return F.conv2d(x[:, :8], w[:, : 8 // groups, :taps, :taps], None, stride, taps // 2, 1, groups)
+
+
+def resized(r, x, size):
+    """Its first eight channels. `size` is a tensor's, or the size itself."""
+    linear = {"mode": "bilinear", "align_corners": r.random() < 0.5}
+    sides = size.shape[2:] if torch.is_tensor(size) else size
+    return F.interpolate(x, sides, **r.choice(({}, linear, linear)))[:, :8]
+
+
+STEPS = [
+    lambda r, x, other, w, size: conv(x, w, r.choice((1, 3)), r.choice((1, 2))),
+    lambda r, x, other, w, size: conv(resized(r, x, size), w, 3, 1, r.choice((1, 8))),
+    lambda r, x, other, w, size: (conv(x, w) + resized(r, other, x)).relu(),
+    lambda r, x, other, w, size: torch.cat([resized(r, other, x), x[:, :8]], 1),
+    lambda r, x, other, w, size: resized(r, x, size) * resized(r, other, size),
+    lambda r, x, other, w, size: resized(r, x, x) - resized(r, other, x),
+    lambda r, x, other, w, size: F.max_pool2d(resized(r, x, size), 2, ceil_mode=True),
+]
+
+
+@pytest.mark.parametrize("seed", support.seeds(2))
+def test_any_network_of_resizes_keeps_its_meaning(seed):
+    def network(x, w):
+        r, values = Random(seed), [conv(x, w, 3)]
+        for step in r.choices(STEPS, k=4):
+            size = [r.choice((2 * n, 2 * n + 1, 1)) if n < 12 else 5 for n in values[-1].shape[2:]]
+            values.append(step(r, values[-1], r.choice(values), w, size))
+        return conv(values[-1], w), r.choice(values)
+
+    x, w = arrays(f32, (2, 8, 5, 6), (8, 8, 3, 3))
+    export(network, x, w / 4, dynamic={0: [0]} if seed % 2 else None).check()
