@@ -16,6 +16,7 @@ from .match import Unsupported
 # The most points in a space of the GEMM: its indices are 32 bits wide.
 _LARGEST_SPACE = (1 << 31) - (1 << 16)
 _LARGEST_SPACING = 256
+MOST_BINDINGS = 16  # Vulkan promises few.
 
 
 def check_limits(op: ir.Operation, conv: Conv, factors: Sequence[str], target: Target) -> None:

@@ -22,13 +22,12 @@ from .chains import MOST_OPERATIONS, is_storable
 from .constants import Constants
 from .conv_op import step_of
 from .elementwise import Elementwise, is_arithmetic
+from .limits import MOST_BINDINGS
 from .match import Unsupported
 from .scalars import READ, SUM, Scalar
 from .structured import Structured
 from .tables import COUNTER, Known, Tables, in_order, varying
 from .targets import NoTarget, read_target
-
-_MOST_TENSORS = 15  # Vulkan promises few bindings.
 
 
 def raise_resampling(module: ir.Operation, options: Options) -> None:
@@ -123,7 +122,7 @@ def _kernel(
     batch = [shapes.as_value(op, shapes.extent(op, end, 0))] if sizes[0] is None else []
     kernel = replace(copy, problem=problem, tensors=(reads[0].value,), parameters=tuple(batch))
     kernel = scalars.with_epilogue(kernel, result, layout, op)
-    if len(kernel.tensors) > _MOST_TENSORS:
+    if len(kernel.tensors) >= MOST_BINDINGS:
         raise Unsupported("it reads too many elements")
     return kernel.create(op, op.location)
 

@@ -10,8 +10,7 @@ from ...model.size import ceil_div
 from ...model.types import is_float
 from .. import conv_op, edit
 from ..conv_op import ConvOp
-
-_MOST_TENSORS = 16  # Vulkan promises few bindings.
+from ..limits import MOST_BINDINGS
 
 
 def candidates(op: ir.Operation) -> list[ir.Operation]:
@@ -25,7 +24,7 @@ def candidates(op: ir.Operation) -> list[ir.Operation]:
 def joined(host: ConvOp, result: ir.Value, reader: ConvOp) -> ConvOp | None:
     """The host with one more outlet, if a kernel could have it."""
     problem, last = host.problem, host.problem.last
-    crowded = len(host.tensors + reader.extras) + len(problem.stored) >= _MOST_TENSORS
+    crowded = len(host.tensors + reader.extras) + len(problem.stored) >= MOST_BINDINGS
     if crowded or result in reader.extras or any(x.combiner for x in last.outlets):
         return None
     if (outlet := _outlet(last, reader.problem)) is None or (outlet.combiner and problem.tail):
