@@ -122,3 +122,11 @@ def test_a_copy_into_a_concatenation_crops_and_pads(name):
     case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
     case.check()
     assert "main" not in support.dispatches(case.source)
+
+
+def test_the_start_of_a_transposed_batch_keeps_its_strides():
+    def block(x, like, w):
+        return F.conv2d(x.transpose(0, 1)[: like.shape[0]], w)
+
+    inputs = arrays(f32, (8, 5, 4, 6), (3,), (8, 8, 3, 3))
+    export(block, *inputs, dynamic={0: [1], 1: [0]}).check()

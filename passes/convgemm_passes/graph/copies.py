@@ -43,7 +43,8 @@ def reframed(copy: ConvOp, before: ir.Operation) -> ConvOp | None:
     problem, parameters = copy.problem, shapes.Parameters(before)
     image = Factor(copy.tensors[0], problem.image.dtype, layout=problem.image.layout)
     parameters.values += copy.parameters
-    absorb_image(found := Reading(before, problem.conv, image, problem.result.layout, parameters))
+    found = Reading(before, problem.conv, image, image.layout, parameters, is_laid_out=True)
+    absorb_image(found)
     plain = image.layout == problem.image.layout and all(x.spacing == 1 for x in found.conv.windows)
     if found.conv == problem.conv or not plain:
         return None

@@ -40,6 +40,7 @@ class Reading:
     result_layout: Layout
     parameters: Parameters
     padded: set[str] = field(default_factory=set)  # the windows that have absorbed zeros
+    is_laid_out: bool = False  # by convgemm-assign-layouts
 
 
 @dataclass(kw_only=True)
