@@ -37,7 +37,6 @@ class Results:
         length = int(geometry.drain_vector) if self.is_staged else frame.block.result_run
         kernel, problem, pooling = frame.kernel, frame.problem, geometry.pooling
         self._is_global = bool(pooling and pooling.outlet.is_global)
-        self._deal = Deal()
         self._pooling: SmallWindows | WholeImages | None = None
         if problem.tail:
             self._epilogue = Evaluator(kernel, problem.epilogue, problem.extras, last, length)
@@ -108,21 +107,37 @@ class Results:
 
     def _by_window(self) -> Iterator[tuple[Place, Flag]]:
         """A thread's runs, and whether it has each. Without a pooling a window is one pixel."""
-        frame, length, pooling = self._frame, self._epilogue.length, self._frame.geometry.pooling
-        sides = [pooling.sides.get(i, 1) if pooling else 1 for i in self._dims]
-        counts = [frame.geometry.box[i] // x for i, x in zip(self._dims, sides, strict=True)]
-        counts[-1] //= length
-        periods = [1 if pooling else self.tile.period_along(i) for i in self._dims]
-        sweep = Sweep(counts, periods, frame.kernel.threads)
-        if not pooling:
-            self._deal = deal_of(frame, sweep, self.tile, length, self._offset_of)
-        for place, present in visit(self._deal.rank(frame.kernel.thread), sweep, length):
-            for member in itertools.product(*map(range, sides)):
-                local = [x * side + y for x, side, y in zip(place, sides, member, strict=True)]
-                yield frame.spread(self._dims, local), present
+        frame, length = self._frame, self._epilogue.length
+        for place, present in visit(self._deal.rank(frame.kernel.thread), self._sweep, length):
+            for member in itertools.product(*map(range, self._sides)):
+                pairs = zip(place, self._sides, member, strict=True)
+                yield frame.spread(self._dims, [x * side + y for x, side, y in pairs]), present
 
-    def _offset_of(self, place: list[Any]) -> Any:
-        return self.tile.offset_of(self._frame.spread(self._dims, place))
+    @functools.cached_property
+    def _sides(self) -> list[int]:
+        """Of a window."""
+        pooling = self._frame.geometry.pooling
+        return [pooling.sides.get(i, 1) if pooling else 1 for i in self._dims]
+
+    @functools.cached_property
+    def _sweep(self) -> Sweep:
+        """Over a tile's windows."""
+        geometry = self._frame.geometry
+        counts = [geometry.box[i] // x for i, x in zip(self._dims, self._sides, strict=True)]
+        counts[-1] //= self._epilogue.length
+        periods = [1 if geometry.pooling else self.tile.period_along(i) for i in self._dims]
+        return Sweep(counts, periods, self._frame.kernel.threads)
+
+    @functools.cached_property
+    def _deal(self) -> Deal:
+        frame, tile = self._frame, self.tile
+
+        def offset(place: list[Any]) -> Any:
+            return tile.offset_of(frame.spread(self._dims, place))
+
+        if frame.geometry.pooling:
+            return Deal()
+        return deal_of(frame, self._sweep, tile, self._epilogue.length, offset)
 
     def _by_entry(self) -> Iterator[tuple[Place, Flag]]:
         """Likewise, but all of a thread's runs add to the same run of a global pooling."""
