@@ -121,6 +121,48 @@ def test_a_resize_of_another_tensor_stays_out_of_a_convolutions_kernel():
     export(block, *arrays(f32, (2, 8, 5, 6), (8, 8, 1, 1), (2, 8, 5, 6))).check()
 
 
+FIRST_CHANNELS = """
+#image = affine_map<(k, h, w, c, r, s) -> (c, h + r, w + s)>
+#filter = affine_map<(k, h, w, c, r, s) -> (k, c, r, s)>
+#result = affine_map<(k, h, w, c, r, s) -> (k, h, w)>
+func.func @main(%x: tensor<8x4x4xf32>, %w: tensor<?x8x1x1xf32>, %like: tensor<?xf32>)
+    -> tensor<?x8x4xf32> {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %zero = arith.constant 0.0 : f32
+  %k = tensor.dim %w, %c0 : tensor<?x8x1x1xf32>
+  %n = tensor.dim %like, %c0 : tensor<?xf32>
+  %e = tensor.empty(%k) : tensor<?x4x4xf32>
+  %z = linalg.fill ins(%zero : f32) outs(%e : tensor<?x4x4xf32>) -> tensor<?x4x4xf32>
+  %y = linalg.generic {indexing_maps = [#image, #filter, #result],
+      iterator_types = ["parallel", "parallel", "parallel", "reduction", "reduction", "reduction"]}
+      ins(%x, %w : tensor<8x4x4xf32>, tensor<?x8x1x1xf32>) outs(%z : tensor<?x4x4xf32>) {
+    ^bb0(%a: f32, %b: f32, %sum: f32):
+      %p = arith.mulf %a, %b : f32
+      %s = arith.addf %sum, %p : f32
+      linalg.yield %s : f32
+  } -> tensor<?x4x4xf32>
+  %f = tensor.empty(%n) : tensor<?x8x4xf32>
+  %r = linalg.generic {indexing_maps = [affine_map<(k, h, w) -> (k, h, w)>],
+      iterator_types = ["parallel", "parallel", "parallel"]} outs(%f : tensor<?x8x4xf32>) {
+    ^bb0(%unused: f32):
+      %i = linalg.index 0 : index
+      %h = linalg.index 1 : index
+      %v = linalg.index 2 : index
+      %half = arith.floordivsi %h, %c2 : index
+      %a = tensor.extract %y[%i, %half, %v] : tensor<?x4x4xf32>
+      linalg.yield %a : f32
+  } -> tensor<?x8x4xf32>
+  return %r : tensor<?x8x4xf32>
+}"""
+
+
+def test_a_resize_of_the_first_few_channels_keeps_their_strides():
+    x, w, like = arrays(f32, (8, 4, 4), (16, 8, 1, 1), (5,))
+    expected = np.einsum("chw,kc->khw", x.astype(float), w[:5, :, 0, 0]).repeat(2, 1)
+    Case(FIRST_CHANNELS, [x, w, like], [expected]).check(kernel="map")
+
+
 def test_a_nearest_resize_keeps_every_bit():
     (x,) = arrays(f16, (2, 8, 3, 4))
     x.flat[:4] = -0.0, np.inf, -np.inf, 6e-8

@@ -70,6 +70,8 @@ def _assign(op: ir.Operation, twins: Twins, constants: Constants) -> None:
     result, permutation = _moved(problem.result, result_axis)
     innermost = conv.letters(result.layout, "result")[-1:]
     axes += [_channel_axis(conv, extra, "result", innermost) for extra in problem.extras]
+    if problem.resamples and not isinstance(conv.batch, int):
+        axes = [axis or None for axis in axes]  # It may read only the start of the first.
 
     moves = list(map(_moved, (*problem.factors, *problem.extras), axes))
     tensors = [

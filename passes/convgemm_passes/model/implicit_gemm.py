@@ -82,6 +82,10 @@ class Problem:
         return (self.image, self.filter) if self.filter else (self.image,)
 
     @property
+    def resamples(self) -> bool:
+        return any(x.places for x in (self.image, *self.extras))
+
+    @property
     def is_copy(self) -> bool:
         """Whether it stores its image's elements as they are, and with the same axes."""
         casts = all(x.op in ("arith.truncf", "arith.trunci") for x in self.epilogue.steps)

@@ -47,9 +47,7 @@ def _outlet(host: Problem, reader: Problem) -> Problem | None:
     """The reader, in the letters of the host's dimensions."""
     conv, epilogue = reader.conv, reader.epilogue
     simple = not (epilogue.spans_rows or epilogue.around_pooling()[0] or reader.result.part)
-    in_place = reader.image.part == host.result.part and not any(
-        x.places for _, x, _ in reader.inputs
-    )
+    in_place = reader.image.part == host.result.part and not reader.resamples
     if not (simple and in_place and is_float(reader.image.dtype)):
         return None
     letters, windows = {}, [Window(x.outputs, 1, x.outputs) for x in host.conv.windows]

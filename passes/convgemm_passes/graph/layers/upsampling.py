@@ -19,7 +19,7 @@ def propose(op: ir.Operation, kernel: ConvOp, target: Target, _: Constants) -> P
         return None
     upsample = ConvOp.read(source)
     copy, windows = upsample.problem, list(problem.conv.windows)
-    if not (copy.image.places and copy.is_copy) or any(x.spacing > 1 for x in windows):
+    if not (copy.resamples and copy.is_copy) or any(x.spacing > 1 for x in windows):
         return None
     for place in copy.image.places:
         axis = copy.result.layout.index(place.letter)
