@@ -12,7 +12,7 @@ from iree.compiler import ir
 from ..model import layouts
 from ..model.conv import Conv, Layout, Role, Window
 from ..model.size import Size
-from . import conv_op, edit, scalars, shapes
+from . import edit, scalars, shapes
 from .match import Factor, Match, Reading
 from .structured import Structured
 
@@ -92,9 +92,8 @@ class _Absorber:
         strides = edit.mixed(op, "static_strides", segment + 2)
         if not all(isinstance(stride, int) and stride > 0 for stride in strides):
             return None
-        # An axis that is cut short must stay the first: nothing may lie behind it, or move it.
-        is_last = self._match.is_laid_out and edit.producer(op.operands[0], conv_op.NAME)
-        whole = shapes.keeps_strides if is_last and change is _cropped else shapes.spans
+        may_cut_short = self._match.keeps_layout and change is _cropped
+        whole = shapes.keeps_strides if may_cut_short else shapes.spans
         changed = [
             not _is(offsets[i], 0) or strides[i] != 1 or not whole(op, i)
             for i in range(len(layout))

@@ -43,7 +43,7 @@ def reframed(copy: ConvOp, before: ir.Operation) -> ConvOp | None:
     problem, parameters = copy.problem, shapes.Parameters(before)
     image = Factor(copy.tensors[0], problem.image.dtype, layout=problem.image.layout)
     parameters.values += copy.parameters
-    found = Reading(before, problem.conv, image, image.layout, parameters, is_laid_out=True)
+    found = Reading(before, problem.conv, image, image.layout, parameters, keeps_layout=True)
     absorb_image(found)
     plain = image.layout == problem.image.layout and all(x.spacing == 1 for x in found.conv.windows)
     if found.conv == problem.conv or not plain:

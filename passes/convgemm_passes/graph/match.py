@@ -40,7 +40,7 @@ class Reading:
     result_layout: Layout
     parameters: Parameters
     padded: set[str] = field(default_factory=set)  # the windows that have absorbed zeros
-    is_laid_out: bool = False  # by convgemm-assign-layouts
+    keeps_layout: bool = False  # Its image's first axis is certain to stay the first.
 
 
 @dataclass(kw_only=True)
