@@ -93,7 +93,7 @@ BLOCKS = {
     convnext: ({"conv": 4, "rows": 1}, 0),
     squeeze_and_excite: ({"conv": 3, "pool": 1, "map": 1}, 0),
     unet: ({"conv": 3}, 0),
-    inception: ({"conv": 3, "pool": 2, "map": 1}, 1),
+    inception: ({"conv": 3, "pool": 2, "map": 1}, 0),
     densenet: ({"conv": 6, "map": 4}, 0),
     softmax_by_hand: ({"conv": 2, "rows": 1}, 0),
     rms_norm: ({"conv": 4, "rows": 1, "pool": 1}, 0),

@@ -59,9 +59,8 @@ def test_any_resize_from_onnx(seed):
     assert support.dispatches(graph.case().source) == ["map"]
 
 
-@pytest.mark.parametrize(
-    ("options", "dynamic"), [({}, None), ({"mode": "bilinear", "align_corners": True}, {0: [0]})]
-)
+@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
+@pytest.mark.parametrize("options", [{}, {"mode": "bilinear", "align_corners": True}], ids=str)
 def test_a_resize_stays_channels_last_and_writes_into_a_concatenation(options, dynamic):
     def block(x, u, v, w):
         skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))

@@ -108,20 +108,23 @@ FRAMES = {
     "strides": lambda y: y[:, :, 1::2, 2:],
     "pad": lambda y: F.pad(F.max_pool2d(y, (3, 2)), (1, 1, 0, 1)),
     "both": lambda y: F.pad(y, (1, 0, 0, 1))[:, :, 6:, :5],
+    "pad of a crop": lambda y: F.pad(y, (1, -3, -6, 1)),
 }
 
 
+@pytest.mark.parametrize("dynamic", [None, {0: [0]}])
 @pytest.mark.parametrize("name", FRAMES)
-def test_a_copy_into_a_concatenation_crops_and_pads(name):
+def test_a_copy_into_a_concatenation_crops_and_pads(name, dynamic):
+    """Zeros around a crop are not zeros in its tensor, so IREE makes that crop."""
+
     def block(x, u, v):
         skip = F.conv2d(x.permute(0, 3, 1, 2), u.permute(0, 3, 1, 2))
         small = F.conv2d(skip, v.permute(0, 3, 1, 2))
         return torch.cat([FRAMES[name](skip), small], 1).permute(0, 2, 3, 1)
 
-    dynamic = {0: [0]} if name in ("crop", "pad") else None
     case = export(block, *arrays(f32, (2, 9, 7, 8), (16, 1, 1, 8), (8, 6, 3, 16)), dynamic=dynamic)
     case.check()
-    assert "main" not in support.dispatches(case.source)
+    assert support.dispatches(case.source).count("main") == (name == "pad of a crop")
 
 
 def test_the_start_of_a_transposed_batch_keeps_its_strides():
@@ -130,3 +133,12 @@ def test_the_start_of_a_transposed_batch_keeps_its_strides():
 
     inputs = arrays(f32, (8, 5, 4, 6), (3,), (8, 8, 3, 3))
     export(block, *inputs, dynamic={0: [1], 1: [0]}).check()
+
+
+def test_the_start_of_a_transposed_batch_is_right_in_a_concatenation():
+    def block(x, like, other, w):
+        crop = x.transpose(0, 1)[: like.shape[0], 1:4]
+        return torch.cat([crop, F.linear(other[: like.shape[0]], w)], 3)
+
+    inputs = arrays(f32, (6, 5, 4, 8), (3,), (5, 3, 4, 8), (8, 8))
+    export(block, *inputs, dynamic={0: [1], 1: [0], 2: [0]}).check()
